@@ -1,0 +1,1 @@
+"""Online classification of drifting streams, on Kafka."""

@@ -1,0 +1,3 @@
+from goowe.cli import main
+
+main()

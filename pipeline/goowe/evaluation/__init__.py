@@ -1,0 +1,1 @@
+"""Test-then-train with no Kafka, and comparisons of learners."""

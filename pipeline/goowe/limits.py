@@ -1,0 +1,11 @@
+"""The stated limits on input. Past them a record is refused, except where noted."""
+
+MAX_RECORD_BYTES = 512 * 1024
+MAX_NESTING = 16
+MAX_FEATURES = 2048
+MAX_CLASSES = 256
+
+# A nominal column's codes are below MAX_CATEGORIES. The last SHARED_CATEGORIES of them are hashed
+# buckets, which the values that come after the others are taken share; no value is refused.
+MAX_CATEGORIES = 1024
+SHARED_CATEGORIES = 32

@@ -1,0 +1,1 @@
+"""One partition: merge, join, learn, measure, snapshot. No network and no clock."""

@@ -1,0 +1,1 @@
+"""Streams to replay: files and generators, as Arrow batches."""

@@ -1,0 +1,1 @@
+"""The Avro schemas of the topics, installed as the package goowe_schemas."""
