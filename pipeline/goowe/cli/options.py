@@ -1,0 +1,62 @@
+"""Options that several commands share."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+_MILLISECONDS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
+
+
+def bundle(*options: Decorator) -> Decorator:
+    """Several click options as one decorator."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+class Duration(click.ParamType):
+    """A length of time such as 90s or 24h, as milliseconds."""
+
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m|h|d)", str(value).strip().lower())
+        if not match:
+            self.fail(f"{value!r} is not a duration such as 500ms, 90s, 15m, 24h or 7d.", param, ctx)
+        return round(float(match[1]) * _MILLISECONDS[match[2]])
+
+
+def parse_settings(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    settings = {}
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not equals:
+            raise click.BadParameter(f"{pair!r} is not of the form NAME=VALUE.")
+        try:
+            value = json.loads(text)
+        except ValueError:
+            value = text
+        settings[name.replace("-", "_")] = value
+    return settings
+
+
+learner_options = bundle(
+    click.option("--learner", help="The learner's name, such as goowe or goowe-plus."),
+    click.option(
+        "--set",
+        "learner_settings",
+        multiple=True,
+        metavar="NAME=VALUE",
+        callback=parse_settings,
+        help="A setting of the learner, such as members=20. May be repeated.",
+    ),
+)
