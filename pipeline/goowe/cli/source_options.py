@@ -1,0 +1,88 @@
+"""The options that say how to read a SOURCE, and when to send its labels."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+from goowe.cli.options import bundle
+
+# Each key is a keyword of goowe_replay.open_source.
+_SOURCE_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
+    "seed": (
+        "--seed",
+        {"type": click.IntRange(min=0), "default": 1, "help": "The seed of a generated stream."},
+    ),
+    "limit": (
+        "--limit",
+        {"type": click.IntRange(min=1), "metavar": "ROWS", "help": "Stop after this many rows."},
+    ),
+    "target": (
+        "--target",
+        {"metavar": "COLUMN", "help": "The label's column, by name or number. By default the last."},
+    ),
+    "labels_file": ("--labels-file", {"metavar": "FILE", "help": "A second file with one label a row."}),
+    "nominal": (
+        "--nominal",
+        {
+            "multiple": True,
+            "metavar": "COLUMNS",
+            "help": "Columns whose numbers are categories, such as zip,Soil*,11-54. May be repeated.",
+        },
+    ),
+    "drop": (
+        "--drop",
+        {"multiple": True, "metavar": "COLUMNS", "help": "Columns to leave out. May be repeated."},
+    ),
+    "key_column": ("--key-column", {"metavar": "COLUMN", "help": "The column that holds each row's key."}),
+    "time_column": ("--time-column", {"metavar": "COLUMN", "help": "The column that holds each row's time."}),
+    "time_format": (
+        "--time-format",
+        {"metavar": "FORMAT", "help": "How times are written: s, ms, us, ns, or such as '%d/%m/%Y %H:%M'."},
+    ),
+    "header": (
+        "--header/--no-header",
+        {"default": None, "help": "Whether a CSV file names its columns. By default it is worked out."},
+    ),
+    "separator": ("--separator", {"metavar": "CHARACTER", "help": "A CSV file's separator, or 'tab'."}),
+    "decimal": ("--decimal", {"type": click.Choice([".", ","]), "help": "A CSV file's decimal mark."}),
+    "encoding": ("--encoding", {"metavar": "NAME", "help": "A text file's encoding, if it is not UTF-8."}),
+    "file_format": (
+        "--file-format",
+        {
+            "type": click.Choice(["csv", "tsv", "arff", "jsonl", "parquet", "avro"], case_sensitive=False),
+            "help": "The file's format. By default it is worked out.",
+        },
+    ),
+}
+
+
+def source_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the options for reading a SOURCE. The command gets them as one keyword, `source_settings`."""
+
+    @wraps(command)
+    def with_settings(*arguments: Any, **options: Any) -> Any:
+        settings = {name: options.pop(name) for name in _SOURCE_OPTIONS}
+        return command(*arguments, source_settings=settings, **options)
+
+    options = [click.option(flag, name, **settings) for name, (flag, settings) in _SOURCE_OPTIONS.items()]
+    return bundle(*options)(with_settings)
+
+
+schedule_options = bundle(
+    click.option(
+        "--label-delay",
+        type=click.IntRange(min=0, max=2**53),
+        default=0,
+        metavar="ROWS",
+        help="Send each label this many rows after its own.",
+    ),
+    click.option(
+        "--label-fraction",
+        type=click.FloatRange(0, 1),
+        default=1.0,
+        metavar="F",
+        help="The share of rows whose label is ever sent.",
+    ),
+)
