@@ -1,3 +1,6 @@
+"""Fixtures for all tests. Those that need Kafka get a real broker, and are never skipped."""
+
+import uuid
 from pathlib import Path
 
 import pytest
@@ -5,8 +8,43 @@ import pytest
 
 @pytest.fixture(scope="session")
 def shared():
-    """The folder of real datasets beside the checkout."""
+    """The folder of large data sets beside the repository."""
     folder = Path(__file__).resolve().parents[2] / "shared"
     if not (folder / "data").is_dir():
-        pytest.skip("the real datasets are not in ../shared/data")
+        pytest.skip("the data sets in ../shared are absent")
     return folder
+
+
+def docker_answers():
+    import docker
+
+    try:
+        return docker.from_env(timeout=3).ping()
+    except (docker.errors.DockerException, OSError):
+        return False
+
+
+@pytest.fixture(scope="session")
+def broker():
+    """The address of a one-node Kafka: in a container where Docker runs, else our own."""
+    if docker_answers():
+        from testcontainers.community.kafka import KafkaContainer
+
+        container = KafkaContainer("confluentinc/cp-kafka:7.9.0").with_kraft()
+        container.with_env("KAFKA_GROUP_MIN_SESSION_TIMEOUT_MS", "1000")
+        container.with_env("KAFKA_TRANSACTION_STATE_LOG_NUM_PARTITIONS", "1")
+        with container:
+            yield container.get_bootstrap_server()
+    else:
+        from goowe.kafka.broker import LocalBroker
+
+        with LocalBroker() as local:
+            yield local.address
+
+
+@pytest.fixture
+def cluster(broker):
+    """A pipeline whose topics no other test uses."""
+    from goowe.kafka.settings import Cluster
+
+    return Cluster(broker, f"test-{uuid.uuid4().hex[:10]}")
