@@ -4,6 +4,7 @@ MAX_RECORD_BYTES = 512 * 1024
 MAX_NESTING = 16
 MAX_FEATURES = 2048
 MAX_CLASSES = 256
+MAX_NAME_BYTES = 1024  # Of a feature's dotted name, and of a class.
 
 # A nominal column's codes are below MAX_CATEGORIES. The last SHARED_CATEGORIES of them are hashed
 # buckets, which the values that come after the others are taken share; no value is refused.

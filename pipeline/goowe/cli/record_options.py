@@ -1,0 +1,45 @@
+"""The options that say how to read a team's own records."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from functools import wraps
+from typing import Any
+
+import click
+
+from goowe.cli.options import bundle
+from goowe.records.options import RecordOptions
+
+
+def _split(_: click.Context, __: click.Parameter, lists: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name.strip() for names in lists for name in names.split(",") if name.strip())
+
+
+def _field_list(flag: str, purpose: str) -> Callable[..., Any]:
+    text = f"{purpose} Separate names with commas, or repeat the option."
+    return click.option(flag, multiple=True, metavar="FIELDS", callback=_split, help=text)
+
+
+_options = bundle(
+    click.option("--key-field", metavar="FIELD", help="Join on this field instead of the Kafka key."),
+    click.option(
+        "--label-key-field", metavar="FIELD", help="The labels' join field, if it has another name."
+    ),
+    click.option("--label-field", metavar="FIELD", help="The field that holds the class.  [default: label]"),
+    click.option("--time-field", metavar="FIELD", help="Take a feature record's time from this field."),
+    click.option("--label-time-field", metavar="FIELD", help="Take a label's time from this field."),
+    click.option("--label-as", metavar="CLASS", help="Read every record on the label topic as this class."),
+    _field_list("--drop", "Fields that are not features."),
+    _field_list("--nominal", "Fields whose numbers are categories."),
+)
+
+
+def record_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the options to a command, which gets them as one keyword, `record_options`."""
+
+    @wraps(command)
+    def gather(*arguments: Any, **keywords: Any) -> Any:
+        chosen = {field.name: keywords.pop(field.name) for field in fields(RecordOptions)}
+        return command(*arguments, record_options=RecordOptions(**chosen), **keywords)
+
+    return _options(gather)

@@ -1,0 +1,141 @@
+"""Arrow batches as cells, the same as if each row had come through Kafka."""
+
+from collections import Counter
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from goowe.errors import GooweError
+from goowe.limits import MAX_FEATURES, MAX_NAME_BYTES, MAX_RECORD_BYTES
+from goowe.records import sink
+from goowe.records.cells import (
+    HASH,
+    INTEGER,
+    KEY,
+    NAME_COLUMNS,
+    NUMBER,
+    SPAN_BITS,
+    SPAN_MASK,
+    TEXT,
+    Bytes,
+    Cells,
+    Longs,
+    hash_text,
+    offsets_and_bytes,
+)
+from goowe.records.framing import BadRecord
+from goowe.records.options import STEP_FIELD, RecordOptions
+from goowe.records.parse import CAUSES, Parser
+from goowe.records.values import plain, quote
+
+_PER_MILLISECOND = {"us": 1000, "ns": 1_000_000}
+
+
+def flat_type(kind: pa.DataType) -> pa.DataType:
+    """The one of float64, int64 and large_binary that stands for a type which is not nested."""
+    if types.is_dictionary(kind) or types.is_run_end_encoded(kind):
+        return flat_type(kind.value_type)
+    if types.is_floating(kind) or types.is_decimal(kind) or types.is_null(kind) or types.is_uint64(kind):
+        return pa.float64()
+    return pa.int64() if types.is_integer(kind) or types.is_temporal(kind) else pa.large_binary()
+
+
+def flat_column(column: pa.Array) -> pa.Array:
+    """The column in its `flat_type`. Times become milliseconds, and booleans words."""
+    if isinstance(column, pa.ChunkedArray):
+        column = column.combine_chunks()
+    kind = column.type
+    if types.is_dictionary(kind):
+        return flat_column(column.dictionary).take(column.indices)
+    if types.is_run_end_encoded(kind):
+        return flat_column(pc.run_end_decode(column))
+    if isinstance(kind, pa.BaseExtensionType):
+        column = pa.array([None if item is None else str(item) for item in column.to_pylist()], pa.string())
+    elif types.is_boolean(kind) or types.is_decimal(kind):  # Through text, a decimal is rounded only once.
+        column = column.cast(pa.string())
+    elif types.is_temporal(kind):
+        ticks = column.view(pa.int32() if kind.bit_width == 32 else pa.int64()).fill_null(0).to_numpy()
+        unit = "day" if types.is_date32(kind) else getattr(kind, "unit", "ms")
+        ticks = ticks.astype(np.int64) * {"day": 86_400_000, "s": 1000}.get(unit, 1)
+        return pa.array(ticks // _PER_MILLISECOND.get(unit, 1), mask=~_present(column))
+    return column if column.type == flat_type(kind) else column.cast(flat_type(kind), safe=False)
+
+
+def is_flat(schema: pa.Schema) -> bool:
+    return not any(types.is_nested(getattr(kind, "storage_type", kind)) for kind in schema.types)
+
+
+def plain_rows(batch: pa.RecordBatch) -> list[dict[str, Any]]:
+    try:
+        return [plain(row) for row in batch.to_pylist(maps_as_pydicts="lossy")]
+    except BadRecord as fault:
+        raise GooweError(str(fault)) from None
+
+
+def _present(column: pa.Array) -> Any:
+    return column.is_valid().to_numpy(zero_copy_only=False)
+
+
+def grid_of_columns(columns: list[pa.Array], rows: int, before: Bytes) -> tuple[Bytes, Longs, Bytes]:
+    """The kinds and values of flat columns as (rows, columns), and their text, which follows `before`."""
+    kind, value = np.empty((len(columns), rows), np.uint8), np.empty((len(columns), rows), np.int64)
+    texts, size = [before], len(before)
+    for index, column in enumerate(columns):
+        choice = None
+        if types.is_dictionary(column.type) and 0 < len(column.dictionary) <= rows:
+            if not column.dictionary.null_count:  # Then the spans of the few distinct values serve all rows.
+                choice = column.indices.fill_null(0) if column.null_count else column.indices
+        flat = flat_column(column if choice is None else column.dictionary)
+        if types.is_large_binary(flat.type):
+            offsets, text = offsets_and_bytes(flat)
+            bits = (offsets[:-1] + size) << SPAN_BITS | np.minimum(offsets[1:] - offsets[:-1], SPAN_MASK)
+            kind[index] = TEXT
+            texts.append(text)
+            size += len(text)
+        else:
+            bits = np.frombuffer(flat.buffers()[1] or b"", np.int64, len(flat), 8 * flat.offset)
+            kind[index] = NUMBER if types.is_floating(flat.type) else INTEGER
+        value[index] = bits if choice is None else bits[choice.to_numpy()]
+        if (nullable := flat if choice is None else column).null_count:
+            kind[index] *= _present(nullable)
+    return np.ascontiguousarray(kind.T), np.ascontiguousarray(value.T), np.concatenate(texts)
+
+
+@lru_cache(maxsize=16)
+def _layout(fields: tuple[str, ...], options: RecordOptions) -> tuple[list[int], Longs, Bytes] | None:
+    """The columns that are features, the table of their names and its text; None if it is past a limit."""
+    kept = [index for index, name in enumerate(fields) if options.is_feature(name)]
+    for name, count in Counter(fields[index] for index in kept).items():
+        if count > 1:
+            raise GooweError(f"There are {count} columns named {quote(name)}.")
+    names, text = np.zeros((len(kept) + 1, NAME_COLUMNS), np.int64), bytearray()
+    for name_row, index in zip(names[1:], kept, strict=True):
+        raw = fields[index].encode()
+        if len(raw) > MAX_NAME_BYTES or len(kept) > MAX_FEATURES:
+            return None
+        name_row[HASH], name_row[KEY] = hash_text(fields[index]), len(text) << SPAN_BITS | len(raw)
+        text += raw
+    return kept, names, np.frombuffer(text, np.uint8)
+
+
+def cells_of_batch(batch: pa.RecordBatch, options: RecordOptions) -> tuple[Cells, dict[int, str]]:
+    layout = _layout(tuple(batch.schema.names), options) if is_flat(batch.schema) else None
+    if layout is None:
+        parser = Parser([options.key_field, options.time_field, STEP_FIELD], options.drop, True)
+        parsed = parser.parse(list(map(orjson.dumps, plain_rows(batch))), (), None)
+        return parsed.features, parsed.faults
+    kept, names, name_text = layout
+    rows, columns = batch.num_rows, batch.columns
+    kind, value, text = grid_of_columns([columns[index] for index in kept], rows, name_text)
+    faults = {}
+    if len(text) > MAX_RECORD_BYTES:
+        sizes = np.where(kind == TEXT, value & SPAN_MASK, 0).sum(axis=1)
+        faults = dict.fromkeys((sizes > MAX_RECORD_BYTES).nonzero()[0].tolist(), CAUSES[sink.TOO_LARGE])
+        kind[list(faults)] = 0
+    name = np.tile(np.arange(1, len(names), dtype=np.int32), rows)
+    return Cells(np.arange(rows + 1) * len(kept), name, kind.ravel(), value.ravel(), names, text), faults

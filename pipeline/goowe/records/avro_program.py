@@ -1,0 +1,127 @@
+"""An Avro schema as a table that `avro_reader` walks."""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+
+from goowe.records.cells import SPAN_BITS, Bytes, Longs
+from goowe.records.framing import BadRecord, is_json_schema
+
+# A row of the table is an operation and two arguments:
+#   LONG: a multiplier and a divisor, which bring times to milliseconds.
+#   BYTES, UUID: the size, or -1 if the record gives it.   DECIMAL: the same, and the scale.
+#   ARRAY, MAP: the row of the items' type.
+#   RECORD, UNION, ENUM: the first and the count of their LINK rows.
+#   LINK: the row of a field's or a branch's type, and the span of a field's or a symbol's name.
+NULL, BOOLEAN, LONG, FLOAT, DOUBLE, STRING, BYTES, UUID, DECIMAL, ENUM, UNION, LINK, RECORD, ARRAY, MAP = (
+    range(15)
+)
+
+# Rows 0 and 1 of every table: a link to the schema's own type, and the one type that takes no bytes.
+ROOT, NOTHING = 0, 1
+
+_PLAIN = {"boolean": BOOLEAN, "float": FLOAT, "double": DOUBLE, "string": STRING}
+_TO_MILLISECONDS = {
+    "date": (86_400_000, 1),
+    "time-micros": (1, 1000),
+    "timestamp-micros": (1, 1000),
+    "local-timestamp-micros": (1, 1000),
+    "timestamp-nanos": (1, 1_000_000),
+    "local-timestamp-nanos": (1, 1_000_000),
+}
+
+
+class Program(NamedTuple):
+    table: Longs
+    text: Bytes
+
+
+@lru_cache(maxsize=256)
+def compile_schema(schema_json: str) -> Program | None:
+    """None if the schema describes JSON. BadRecord if it is neither that nor Avro."""
+    try:
+        schema = orjson.loads(schema_json)
+        if is_json_schema(schema):
+            return None
+        compiler = _Compiler()
+        compiler.rows[ROOT] = (LINK, compiler.add(schema, ""), 0)
+        return Program(np.array(compiler.rows, np.int64), np.frombuffer(bytes(compiler.text), np.uint8))
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+        cause = f"{type(error).__name__}: {str(error)[:100]}"
+        raise BadRecord(f"The record's schema is not valid Avro ({cause}).") from None
+
+
+class _Compiler:
+    """A named type is compiled once and shared, so the table is no larger than the schema, even a recursive
+    one. Types that take no bytes become NOTHING, so that reading takes time in proportion to the bytes."""
+
+    def __init__(self) -> None:
+        self.rows: list[tuple[int, int, int]] = [(LINK, NOTHING, 0), (NULL, 0, 0)]
+        self.text = bytearray()
+        self.named: dict[str, int] = {}
+
+    def add(self, schema: Any, namespace: str) -> int:
+        if isinstance(schema, list):
+            if any(isinstance(branch, list) for branch in schema):
+                raise ValueError("a union holds a union")
+            return self._row(UNION, *self._links([(self.add(branch, namespace), "") for branch in schema]))
+        if isinstance(schema, str):
+            schema = {"type": schema}
+        kind = schema["type"]
+        if not isinstance(kind, str):
+            raise ValueError("a type is not a name")
+        if kind == "null":
+            return NOTHING
+        if kind in _PLAIN:
+            return self._row(_PLAIN[kind])
+        if kind in ("int", "long"):
+            return self._row(LONG, *_TO_MILLISECONDS.get(schema.get("logicalType", ""), (1, 1)))
+        if kind == "bytes":
+            return self._bytes(schema, -1)
+        if kind == "array":
+            return self._row(ARRAY, self.add(schema["items"], namespace))
+        if kind == "map":
+            return self._row(MAP, self.add(schema["values"], namespace))
+        if kind in ("record", "error", "enum", "fixed"):
+            return self._define(schema, namespace)
+        return self.named[f"{namespace}.{kind}" if f"{namespace}.{kind}" in self.named else kind]
+
+    def _define(self, schema: dict[str, Any], namespace: str) -> int:
+        name, namespace = schema["name"], schema.get("namespace", namespace)
+        name = name if "." in name or not namespace else f"{namespace}.{name}"
+        if schema["type"] == "enum":
+            row = self._row(ENUM, *self._links([(NOTHING, symbol) for symbol in schema["symbols"]]))
+        elif schema["type"] == "fixed":
+            if not 0 <= (size := int(schema["size"])) < 2**31:
+                raise ValueError("a fixed type's size is out of range")
+            row = self._bytes(schema, size) if size else NOTHING
+        else:
+            row = self.named[name] = self._row(RECORD)
+            inner = name.rpartition(".")[0]
+            fields = [(self.add(field["type"], inner), field["name"]) for field in schema["fields"]]
+            fields = [field for field in fields if field[0] != NOTHING]
+            self.rows[row] = (RECORD, *self._links(fields))
+            row = row if fields else NOTHING
+        self.named[name] = row
+        return row
+
+    def _bytes(self, schema: dict[str, Any], size: int) -> int:
+        if schema.get("logicalType") == "decimal":
+            return self._row(DECIMAL, size, int(schema.get("scale", 0)))
+        return self._row(UUID if schema.get("logicalType") == "uuid" and size == 16 else BYTES, size)
+
+    def _links(self, links: list[tuple[int, str]]) -> tuple[int, int]:
+        first = len(self.rows)
+        for row, name in links:
+            raw = name.encode()
+            if len(raw) >> SPAN_BITS:
+                raise ValueError("a name is too long")
+            self._row(LINK, row, len(self.text) << SPAN_BITS | len(raw))
+            self.text += raw
+        return first, len(links)
+
+    def _row(self, operation: int, first: int = 0, second: int = 0) -> int:
+        self.rows.append((operation, first, second))
+        return len(self.rows) - 1

@@ -1,0 +1,94 @@
+"""Kernels that write the two kinds of Avro record that come by the million: flat rows and predictions."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from goowe.jit import kernel
+from goowe.records.cells import INTEGER, MISSING, NUMBER, SPAN_BITS, SPAN_MASK, Bytes, Longs
+
+LONGEST_LONG = 10
+NOT_A_UNION = -1
+
+
+@kernel(_nrt=False)
+def _put_long(out: Bytes, at: int, number: int) -> int:
+    bits = np.uint64(number << 1 ^ number >> 63)
+    while bits > np.uint64(0x7F):
+        out[at] = bits | np.uint64(0x80)
+        bits >>= np.uint64(7)
+        at += 1
+    out[at] = bits
+    return at + 1
+
+
+@kernel(_nrt=False)
+def _put_double(out: Bytes, at: int, bits: int) -> int:
+    for i in range(8):
+        out[np.uint64(at + i)] = bits >> 8 * i
+    return at + 8
+
+
+@kernel(_nrt=False)
+def _put_bytes(out: Bytes, at: int, text: Bytes, start: int, size: int) -> int:
+    for i in range(size):
+        out[np.uint64(at + i)] = text[np.uint64(start + i)]
+    return at + size
+
+
+@kernel(_nrt=False)
+def _put_string(out: Bytes, at: int, text: Bytes, span: int) -> int:
+    size = span & SPAN_MASK
+    return _put_bytes(out, _put_long(out, at, size), text, span >> SPAN_BITS, size)
+
+
+@kernel(_nrt=False)
+def write_rows(
+    kind: Bytes, value: Longs, text: Bytes, prefix: int, nulls: Longs, out: Bytes, ends: Longs
+) -> None:
+    """`text` starts with `prefix` bytes of prefix. `nulls` has each field's null branch, or NOT_A_UNION."""
+    at = np.int64(0)
+    for row in range(len(kind)):
+        at = _put_bytes(out, at, text, np.int64(0), prefix)
+        for field in range(len(nulls)):
+            cell = kind[row, field]
+            if nulls[field] != NOT_A_UNION:
+                at = _put_long(out, at, nulls[field] if cell == MISSING else 1 - nulls[field])
+            if cell == NUMBER:
+                at = _put_double(out, at, value[row, field])
+            elif cell == INTEGER:
+                at = _put_long(out, at, value[row, field])
+            elif cell != MISSING:
+                at = _put_string(out, at, text, value[row, field])
+        ends[row] = at
+
+
+class Predictions(NamedTuple):
+    classes: Longs  # Spans of the text.
+    probabilities: Longs  # The doubles' bits.
+    widths: NDArray[np.int32]
+    predicted: NDArray[np.int32]
+    learned: Longs
+    times: Longs
+    partition: int
+    offsets: Longs
+
+
+@kernel(_nrt=False)
+def write_prediction_rows(rows: Predictions, text: Bytes, prefix: int, out: Bytes, ends: Longs) -> None:
+    """The fields of prediction.avsc, in its order."""
+    at = zero = np.int64(0)
+    for row in range(len(ends)):
+        at = _put_bytes(out, at, text, zero, prefix)
+        at = _put_long(out, at, np.int64(rows.predicted[row] >= 0))
+        if rows.predicted[row] >= 0:
+            at = _put_string(out, at, text, rows.classes[rows.predicted[row]])
+        if rows.widths[row]:
+            at = _put_long(out, at, np.int64(rows.widths[row]))
+        for label in range(rows.widths[row]):
+            at = _put_string(out, at, text, rows.classes[label])
+            at = _put_double(out, at, rows.probabilities[row, label])
+        for number in (zero, rows.learned[row], rows.times[row], rows.partition, rows.offsets[row]):
+            at = _put_long(out, at, number)
+        ends[row] = at

@@ -1,0 +1,137 @@
+"""The columns and categories that are known already, in a form that a kernel can look up."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from goowe.jit import kernel
+from goowe.limits import MAX_CATEGORIES, MAX_FEATURES, SHARED_CATEGORIES
+from goowe.records.cells import (
+    EMPTY_HASH,
+    HASH,
+    INTEGER,
+    MISSING,
+    NUMBER,
+    SPAN_MASK,
+    TEXT,
+    Cells,
+    Longs,
+    hash_digits,
+    hash_span,
+    hash_text,
+    whole_number,
+)
+from goowe.records.values import MISSING_SPELLINGS
+
+OWN_CATEGORIES = MAX_CATEGORIES - SHARED_CATEGORIES
+
+# One table serves all look-ups. Its key is a hash and a scope: a column's index, or one of these.
+_COLUMN_NAMES, _MISSING_SPELLINGS = -1, -2
+_ABSENT = _NUMERIC = -1
+
+
+@kernel(_nrt=False, forceinline=True)
+def _find(table: Longs, scope: int, text_hash: int) -> tuple[int, int]:
+    """The slot that holds an entry, or else the empty one where it belongs; and the entry's key."""
+    key = text_hash + scope * 0x2545F4914F6CDD1D
+    mask = len(table) - 1
+    slot = (key * 0x5851F42D4C957F2D >> 32) & mask
+    while table[slot, 1] != _ABSENT and table[slot, 0] != key:
+        slot = (slot + 1) & mask
+    return slot, key
+
+
+@kernel(_nrt=False, forceinline=True)
+def _get(table: Longs, scope: int, text_hash: int) -> int:
+    return table[_find(table, scope, text_hash)[0], 1]
+
+
+@kernel(_nrt=False)
+def _put(table: Longs, scope: int, text_hash: int, value: int) -> None:
+    slot, key = _find(table, scope, text_hash)
+    table[slot, 0], table[slot, 1] = key, value
+
+
+class Known:
+    def __init__(self) -> None:
+        self._table = np.full((256, 2), _ABSENT, np.int64)
+        self._entries = 0
+        self._categories = np.full(MAX_FEATURES, _NUMERIC, np.int64)  # Their count, by column.
+        for spelling in MISSING_SPELLINGS:
+            self._add(_MISSING_SPELLINGS, hash_text(spelling), 0)
+
+    def add_column(self, name_hash: int, column: int, nominal: bool) -> None:
+        self._add(_COLUMN_NAMES, name_hash, column)
+        self._categories[column] = 0 if nominal else _NUMERIC
+
+    def add_category(self, column: int, text_hash: int) -> None:
+        self._add(column, text_hash, int(self._categories[column]))
+        self._categories[column] += 1
+
+    def _add(self, scope: int, text_hash: int, value: int) -> None:
+        self._entries += 1
+        if 3 * self._entries > len(self._table):
+            old, self._table = self._table, np.full((2 * len(self._table), 2), _ABSENT, np.int64)
+            for key, kept in old[old[:, 1] != _ABSENT].tolist():
+                _put(self._table, 0, key, kept)
+        _put(self._table, scope, text_hash, value)
+
+    def encode(
+        self,
+        cells: Cells,
+        row: int,
+        x: NDArray[np.float64],
+        widths: NDArray[np.int32],
+        width: int,
+        grow: bool,
+    ) -> int:
+        """Fill in the rows from `row` on. Returns the first that it cannot settle, or else their count."""
+        stop = _encode(cells, row, self._table, self._categories, x, grow)
+        widths[row:stop] = width
+        return stop
+
+
+@kernel(_nrt=False)
+def _encode(
+    cells: Cells, first: int, table: Longs, categories: Longs, x: NDArray[np.float64], grow: bool
+) -> int:
+    for row in range(first, len(x)):
+        for column in range(x.shape[1]):
+            x[row, column] = np.nan
+        for cell in range(cells.starts[row], cells.starts[row + 1]):
+            kind, bits = cells.kind[cell], cells.value[cell]
+            number = float(bits) if kind == INTEGER else np.int64(bits).view(np.float64)
+            if kind == MISSING or (kind == NUMBER and number - number != 0):
+                continue
+            column = _get(table, np.int64(_COLUMN_NAMES), cells.names[cells.name[cell], HASH])
+            if column == _ABSENT and not grow:
+                continue
+            is_nominal = column != _ABSENT and categories[column] != _NUMERIC
+            if kind == TEXT:
+                text_hash = hash_span(cells.text, bits, np.int64(EMPTY_HASH))
+                if not is_nominal or bits & SPAN_MASK == 0:
+                    if _get(table, np.int64(_MISSING_SPELLINGS), text_hash) == _ABSENT:
+                        return row
+                    continue
+            elif is_nominal:
+                is_whole, whole = whole_number(kind, bits)
+                if not is_whole:
+                    return row
+                text_hash = hash_digits(whole, np.int64(EMPTY_HASH))
+            elif column == _ABSENT:
+                return row
+            else:
+                x[row, column] = number
+                continue
+            code = _get(table, column, text_hash)
+            if code != _ABSENT:
+                x[row, column] = code
+            elif categories[column] == OWN_CATEGORIES:
+                x[row, column] = shared_code(text_hash)
+            elif grow:
+                return row
+    return len(x)
+
+
+@kernel(_nrt=False)
+def shared_code(text_hash: int) -> int:
+    return OWN_CATEGORIES + (text_hash ^ text_hash >> 32) % SHARED_CATEGORIES

@@ -1,0 +1,202 @@
+"""Columns to Avro or JSON values."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from importlib import resources
+from io import BytesIO
+from itertools import pairwise, repeat
+from typing import TYPE_CHECKING, Any
+
+import fastavro
+import numpy as np
+import orjson
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyarrow import types
+
+from goowe.errors import GooweError
+from goowe.records import avro_writer
+from goowe.records.arrow import flat_column, flat_type, grid_of_columns, is_flat, plain_rows
+from goowe.records.avro_writer import LONGEST_LONG, NOT_A_UNION
+from goowe.records.cells import SPAN_BITS, SPAN_MASK, TEXT, Bytes, Longs, binary_array
+from goowe.records.options import STEP_FIELD
+from goowe.records.read import read_value, read_values
+
+if TYPE_CHECKING:
+    from goowe.learners.base import WeightLog
+
+__all__ = [
+    "Writer",
+    "load_schema",
+    "read_value",
+    "read_values",
+    "schema_of_features",
+    "write_predictions",
+    "write_weights",
+]
+
+_AVRO_TYPES = {pa.float64(): "double", pa.int64(): "long", pa.large_binary(): "string"}
+
+
+@cache
+def load_schema(name: str) -> str:
+    """The text of one of our own schemas, such as "prediction"."""
+    return resources.files("goowe_schemas").joinpath(f"{name.removesuffix('.avsc')}.avsc").read_text("utf-8")
+
+
+def schema_of_features(arrow_schema: pa.Schema) -> str:
+    """The Avro schema of rows with these columns, any of which may be null, and then `_step`."""
+    record = _record("Features", [field for field in arrow_schema if field.name != STEP_FIELD])
+    record["fields"].append({"name": STEP_FIELD, "type": ["null", "long"], "default": None})
+    return orjson.dumps(record | {"namespace": "goowe"}).decode()
+
+
+def _record(name: str, fields: Iterable[pa.Field]) -> dict[str, Any]:
+    described = [
+        {"name": field.name, "type": _optional(field.type, f"{name}_{index}"), "default": None}
+        for index, field in enumerate(fields)
+    ]
+    return {"type": "record", "name": name, "fields": described}
+
+
+def _optional(kind: pa.DataType, name: str) -> list[Any]:
+    if types.is_struct(kind):
+        return ["null", _record(name, kind)]
+    if types.is_map(kind):
+        return ["null", {"type": "map", "values": _optional(kind.item_type, name)}]
+    if types.is_nested(kind):
+        return ["null", {"type": "array", "items": _optional(kind.value_type, name)}]
+    return ["null", "boolean" if types.is_boolean(kind) else _AVRO_TYPES[flat_type(kind)]]
+
+
+class Writer:
+    """Writes records of one schema. `prefix` goes before each Avro value; JSON has none."""
+
+    def __init__(self, schema_json: str, format: str = "avro", prefix: bytes = b"") -> None:
+        if format not in ("avro", "json"):
+            raise GooweError(f"There is no format {format!r}. Choose avro or json.")
+        self.schema_json, self.format, self.prefix = schema_json, format, prefix
+        schema = orjson.loads(schema_json)
+        self._fields = {field["name"]: field["type"] for field in schema["fields"]}
+        self._parsed = fastavro.parse_schema(schema)
+
+    def write(self, batch: pa.RecordBatch) -> list[bytes]:
+        """A value for each row. Columns go by name; a field with no column is null, or left out of JSON."""
+        if not is_flat(batch.schema):
+            return self.write_dicts(plain_rows(batch))
+        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+        if self.format == "json":
+            rows = zip(*map(_python_column, columns.values()), strict=True) if columns else [()] * len(batch)
+            return _json_rows(list(columns), rows)
+        ordered = [columns[name] if name in columns else pa.nulls(len(batch)) for name in self._fields]
+        nulls = list(map(_null_branch, self._fields.values(), ordered))
+        if None in nulls:
+            return self.write_dicts(plain_rows(batch))
+        kind, value, text = grid_of_columns(ordered, len(batch), np.frombuffer(self.prefix, np.uint8))
+        size = (LONGEST_LONG + 1) * kind.size + len(self.prefix) * len(batch)
+        if len(text) > len(self.prefix):
+            size += int((value[kind == TEXT] & SPAN_MASK).sum())
+        out, offsets = np.empty(size, np.uint8), np.zeros(len(batch) + 1, np.int64)
+        avro_writer.write_rows(
+            kind, value, text, len(self.prefix), np.array(nulls, np.int64), out, offsets[1:]
+        )
+        return _split(offsets, out)
+
+    def write_dicts(self, records: Iterable[Mapping[str, Any]]) -> list[bytes]:
+        if self.format == "json":
+            return [orjson.dumps(record, option=orjson.OPT_SERIALIZE_NUMPY) for record in records]
+        values = []
+        for record in records:
+            out = BytesIO()
+            fastavro.schemaless_writer(out, self._parsed, record)
+            values.append(self.prefix + out.getvalue())
+        return values
+
+
+def _null_branch(avro_type: Any, column: pa.Array) -> int | None:
+    """Which branch of the field's type is null; None if the kernel cannot write this column as that type."""
+    own = _AVRO_TYPES[flat_type(column.type)]
+    if avro_type == own:
+        return None if flat_column(column).null_count else NOT_A_UNION
+    if isinstance(avro_type, list) and len(avro_type) == 2 and "null" in avro_type:
+        return avro_type.index("null") if own in avro_type or types.is_null(column.type) else None
+    return None
+
+
+def _python_column(column: pa.Array) -> list[Any]:
+    if types.is_boolean(column.type):
+        return column.to_pylist()
+    flat = flat_column(column)
+    if types.is_large_binary(flat.type):
+        flat = flat.cast(pa.large_string())
+    elif flat.null_count and types.is_integer(flat.type):  # NumPy would make doubles of them.
+        return flat.to_pylist()
+    return flat.to_numpy(zero_copy_only=False).tolist()
+
+
+def _json_rows(names: Sequence[str], rows: Iterable[Iterable[Any]]) -> list[bytes]:
+    # Sliced, as orjson leaves each value in a buffer of some kilobytes.
+    return list(map(bytes, map(memoryview, map(orjson.dumps, map(dict, map(zip, repeat(names), rows))))))
+
+
+def _split(offsets: Longs, out: Bytes) -> list[bytes]:
+    return binary_array(offsets, out).to_numpy(zero_copy_only=False).tolist()
+
+
+def write_predictions(
+    writer: Writer,
+    classes: Sequence[str],
+    probabilities: NDArray[np.float64],
+    widths: NDArray[np.int32],
+    predicted: NDArray[np.int32],
+    learned: Longs,
+    times: Longs,
+    partition: int,
+    offsets: Longs,
+) -> list[bytes]:
+    """Row i has the first `widths[i]` classes. A `predicted` of -1 is a null label."""
+    rows = len(widths)
+    if rows == 0:
+        return []
+    if max(widths.max(), predicted.max() + 1) > min(len(classes), probabilities.shape[1]):
+        raise ValueError("A prediction has more classes than were given.")
+    if writer.format == "json":
+        labels = map([*classes, None].__getitem__, predicted.tolist())
+        shares = probabilities.tolist()
+        if widths.min() < probabilities.shape[1]:
+            shares = [row[:width] for row, width in zip(shares, widths.tolist(), strict=True)]
+        by_class = map(dict, map(zip, repeat(classes), shares))
+        columns = labels, by_class, learned.tolist(), times.tolist(), [partition] * rows, offsets.tolist()
+        names = "label", "probabilities", "learned", "time", "partition", "offset"
+        return _json_rows(names, zip(*columns, strict=True))
+    text, spans = bytearray(writer.prefix), []
+    for raw in map(str.encode, classes):
+        spans.append(len(text) << SPAN_BITS | len(raw))
+        text += raw
+    predictions = avro_writer.Predictions(
+        np.array(spans, np.int64),
+        np.array(probabilities, np.float64, order="C").view(np.int64),
+        *(np.array(column, np.int32) for column in (widths, predicted)),
+        *(np.array(column, np.int64) for column in (learned, times)),
+        int(partition),
+        np.array(offsets, np.int64),
+    )
+    out = np.empty(rows * (2 * len(text) + LONGEST_LONG * (len(classes) + 7)), np.uint8)
+    bounds = np.zeros(rows + 1, np.int64)
+    avro_writer.write_prediction_rows(
+        predictions, np.frombuffer(text, np.uint8), len(writer.prefix), out, bounds[1:]
+    )
+    return _split(bounds, out)
+
+
+def write_weights(writer: Writer, log: "WeightLog", kinds: Sequence[str], partition: int) -> list[bytes]:
+    """A value for each report in the log."""
+    columns = log.member.tolist(), log.kind.tolist(), log.age.tolist(), log.weight.tolist()
+    members = [
+        {"id": member, "kind": kinds[kind], "age": age, "weight": weight}
+        for member, kind, age, weight in zip(*columns, strict=True)
+    ]
+    return writer.write_dicts(
+        {"partition": partition, "learned": learned, "members": members[start:stop]}
+        for learned, (start, stop) in zip(log.learned.tolist(), pairwise(log.starts.tolist()), strict=False)
+    )
