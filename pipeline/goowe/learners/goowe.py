@@ -1,0 +1,313 @@
+"""GOOWE, the Geometrically Optimum and Online-Weighted Ensemble (Bonab and Can, 2017).
+
+`_take_steps` is Algorithm 1 of the paper, with its lines 9 to 23 in `_learn_chunk`.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from goowe.errors import GooweError
+from goowe.learners.arrays import Saved, enlarged, prefixed
+from goowe.learners.base import PREDICT, Arrays, Learner, Outcome, Steps
+from goowe.learners.forest import Forest
+from goowe.learners.simd import WIDE_LANES
+from goowe.learners.structs import Floats, Ints, Struct, entry, flat, inlined, inner
+from goowe.learners.tree import learn, reset_tree, score, score_trees, stage
+from goowe.learners.weight_log import WeightRecorder, begin_report, report_is_due, report_member
+from goowe.learners.weights import (
+    Window,
+    add_row,
+    kept_scores,
+    project_onto_simplex,
+    queue_system,
+    rebuild,
+    solve,
+    solve_queued,
+    take_solution,
+    weighted_vote,
+)
+
+MAX_MEMBERS = 256
+MAX_ROWS = 100_000
+# The scores of this many predictions are kept, in case their labels come before the trees change.
+_SERVED = 128
+
+
+class _Ensemble(Struct):
+    """Labelled row i is kept at i % window.history, in the window and in the forest's slots alike."""
+
+    forest: Forest
+    window: Window
+    log: WeightRecorder
+    chunk_size: int
+    joined: Ints  # For each member, the labels learned when it joined. Over chunk_size, that is its id.
+    first_labels: Floats  # The classes' counts, which predict until there is a member.
+
+    served: Ints  # (_SERVED + 1): the serial of the row in each slot after the kept ones, or -1
+    served_scores: Floats  # (_SERVED + 1, classes, width); the last is for a row that was not served
+    waiting: int  # Predictions whose weights are not yet solved.
+    waiting_scores: Floats  # (WIDE_LANES, classes, width)
+    answered: int  # Predictions written in this call.
+    probabilities: Floats  # (classes), scratch
+
+
+class Goowe(Learner):
+    """Hoeffding trees that learn chunk by chunk, and vote with weights that least squares finds."""
+
+    member_kinds = ("tree",)
+
+    def __init__(
+        self,
+        members: int = 10,
+        chunk_size: int = 500,
+        window_size: int = 500,
+        grace_period: int = 100,
+        confidence: float = 0.01,
+        tie_threshold: float = 0.05,
+        memory_mb: float = 32.0,
+        seed: int = 1,
+    ) -> None:
+        if not 1 <= members <= MAX_MEMBERS:
+            raise GooweError(f"members must be from 1 to {MAX_MEMBERS}, not {members}.")
+        if not (1 <= chunk_size <= MAX_ROWS and 1 <= window_size <= MAX_ROWS):
+            raise GooweError(f"chunk_size and window_size must be from 1 to {MAX_ROWS}.")
+        tree: dict[str, Any] = {
+            "grace_period": grace_period,
+            "confidence": confidence,
+            "tie_threshold": tie_threshold,
+            "memory_mb": memory_mb,
+        }
+        self._settings = {
+            "members": members,
+            "chunk_size": chunk_size,
+            "window_size": window_size,
+            **tree,
+            "seed": seed,
+        }
+        self._state = state = _Ensemble()
+        state.window = Window(window_size, members, history=chunk_size)
+        state.window.members = 0
+        state.forest = Forest(members, state.window.history + _SERVED + 1, state.window.history, **tree)
+        state.log, state.chunk_size = WeightRecorder(), chunk_size
+        state.joined, state.first_labels = np.zeros(members, np.int64), np.zeros(0)
+        self._make_scratch()
+
+    @property
+    def settings(self) -> dict[str, int | float | str | bool]:
+        return dict(self._settings)
+
+    def widen(self, nominal: NDArray[np.bool_], classes: int) -> None:
+        state = self._state
+        state.forest.widen(nominal, classes)
+        state.window.widen(classes)
+        state.first_labels = enlarged(state.first_labels, (classes,))
+        self._make_scratch()
+
+    def run(self, steps: Steps, report_every: int = 100) -> Outcome:
+        state, count = self._state, len(steps.label)
+        probabilities = np.empty((np.count_nonzero(steps.label == PREDICT), len(state.first_labels)))
+        if report_every:
+            state.log.reserve(count // report_every + count // state.chunk_size + 2, len(state.joined))
+        state.answered = 0
+        for begin, end in state.forest.stretches(steps):
+            _take_steps(state, *steps, begin, end, report_every, probabilities)
+        return Outcome(probabilities, state.log.take())
+
+    def to_arrays(self) -> Arrays:
+        state = self._state
+        return {
+            "joined": state.joined.copy(),
+            "first_labels": state.first_labels.copy(),
+            **prefixed("forest", state.forest.to_arrays()),
+            **prefixed("window", state.window.to_arrays()),
+        }
+
+    def load_arrays(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        saved, state = Saved(arrays), Goowe(**self._settings)._state
+        members = state.forest.size
+        state.forest.load(saved.part("forest"))
+        saved.require(state.forest.size == members, "forest.nodes")
+        state.window.load(saved.part("window"), state.forest.classes)
+        saved.require(
+            state.window.members == min(state.window.rows // state.chunk_size, members), "window.members"
+        )
+        state.joined = saved.take("joined", np.int64, (members,), 0, state.window.rows)
+        state.first_labels = saved.take("first_labels", np.float64, (state.forest.classes,), 0, MAX_ROWS)
+        self._state = state
+        self._make_scratch()
+
+    @property
+    def nbytes(self) -> int:
+        return self._state.forest.nbytes + self._state.window.nbytes + self._state.served_scores.nbytes
+
+    def _make_scratch(self) -> None:
+        state = self._state
+        shape = state.window.scores.shape[1:]
+        state.served = np.full(_SERVED + 1, -1, np.int64)
+        state.served_scores = np.zeros((_SERVED + 1, *shape))
+        state.waiting_scores = np.zeros((WIDE_LANES, *shape))
+        state.probabilities = np.zeros(shape[0])
+
+
+@entry()
+def _take_steps(
+    ensemble: _Ensemble,
+    x: NDArray[np.float64],
+    serial: NDArray[np.int64],
+    row: NDArray[np.int32],
+    label: NDArray[np.int32],
+    begin: int,
+    end: int,
+    report_every: int,
+    probabilities: NDArray[np.float64],
+) -> None:
+    window, out = ensemble.window, flat(probabilities)
+    _forget_served(ensemble)
+    for step in range(begin, end):
+        instance = flat(x)[row[step] * ensemble.forest.features :]
+        if label[step] == PREDICT:
+            _weighted_majority_vote(ensemble, instance, serial[row[step]], out)
+            continue
+        _add_to_window_and_chunk(ensemble, instance, serial[row[step]], np.int64(label[step]))
+        chunk_is_full = window.rows % ensemble.chunk_size == 0
+        if chunk_is_full or report_is_due(window.rows, report_every, False):
+            _answer_waiting(ensemble, out)
+            if chunk_is_full:
+                _learn_chunk(ensemble)
+            if report_every:
+                _report_weights(ensemble)
+    _answer_waiting(ensemble, out)
+
+
+@inner()
+def _learn_chunk(ensemble: _Ensemble) -> None:
+    """The trees keep to the memory limit as they learn (lines 24 to 26): see leaves.py."""
+    window = ensemble.window
+    if window.members == ensemble.forest.size:
+        newcomer = _member_with_least_weight_on_chunk(ensemble)
+    else:
+        newcomer = window.members
+        window.members += 1
+    for member in range(window.members):
+        if member == newcomer:
+            _build_new_classifier_on_chunk(ensemble, member)
+        else:
+            _train_with_chunk(ensemble, member)
+    rebuild(window, window.length)
+    _forget_served(ensemble)
+
+
+@inlined()
+def _member_with_least_weight_on_chunk(ensemble: _Ensemble) -> int:
+    window, least = ensemble.window, 0
+    if window.length != ensemble.chunk_size:
+        rebuild(window, ensemble.chunk_size)
+    solve(window)
+    for member in range(1, window.members):
+        if abs(window.weights[member]) < abs(window.weights[least]):
+            least = member
+    return least
+
+
+@inlined()
+def _train_with_chunk(ensemble: _Ensemble, member: int) -> None:
+    window = ensemble.window
+    place = (window.rows - ensemble.chunk_size) % window.history
+    for _ in range(ensemble.chunk_size):
+        learn(ensemble.forest, member, place, window.labels[place], 1.0)
+        place = place + 1 if place + 1 < window.history else 0
+
+
+@inlined()
+def _build_new_classifier_on_chunk(ensemble: _Ensemble, member: int) -> None:
+    """It scores each row before it learns it, or its weight would flatter it; then the window's older rows."""
+    forest, window = ensemble.forest, ensemble.window
+    reset_tree(forest, member)
+    ensemble.joined[member] = window.rows
+    kept = min(window.rows, window.history)
+    for index in range(kept):
+        place = (
+            window.rows - ensemble.chunk_size + index - (index >= ensemble.chunk_size) * kept
+        ) % window.history
+        score(forest, member, place, ensemble.probabilities)
+        for label in range(window.classes):
+            kept_scores(window, place)[label * window.width + member] = ensemble.probabilities[label]
+        if index < ensemble.chunk_size:
+            learn(forest, member, place, window.labels[place], 1.0)
+
+
+@inlined()
+def _forget_served(ensemble: _Ensemble) -> None:
+    for place in range(_SERVED):
+        ensemble.served[place] = -1
+
+
+@inlined()
+def _add_to_window_and_chunk(ensemble: _Ensemble, instance: Floats, serial: int, label: int) -> None:
+    forest, window = ensemble.forest, ensemble.window
+    slot, place = window.rows % window.history, serial & (_SERVED - 1)
+    stage(forest, slot, instance)
+    if serial >= 0 and ensemble.served[place] == serial:
+        served = (window.history + place) * forest.size
+        for member in range(window.members):
+            forest.reached[slot * forest.size + member] = forest.reached[served + member]
+            forest.verdicts[slot * forest.size + member] = forest.verdicts[served + member]
+        scores = ensemble.served_scores[place * window.classes * window.width :]
+    else:
+        scores = ensemble.served_scores[_SERVED * window.classes * window.width :]
+        score_trees(forest, slot, window.members, scores, window.width)
+    add_row(window, scores, label)
+    if window.members == 0:
+        ensemble.first_labels[label] += 1
+
+
+@inlined()
+def _weighted_majority_vote(ensemble: _Ensemble, instance: Floats, serial: int, out: Floats) -> None:
+    """The vote itself waits for `_answer_waiting`, which solves the weights of several rows at once."""
+    forest, window = ensemble.forest, ensemble.window
+    if window.members == 0:
+        for label in range(window.classes):
+            share = ensemble.first_labels[label] / window.rows if window.rows else 1 / window.classes
+            out[ensemble.answered * window.classes + label] = share
+        ensemble.answered += 1
+        return
+    place, size = serial & (_SERVED - 1), window.classes * window.width
+    scores = ensemble.served_scores[place * size :]
+    ensemble.served[place] = serial
+    stage(forest, window.history + place, instance)
+    score_trees(forest, window.history + place, window.members, scores, window.width)
+    for at in range(size):
+        ensemble.waiting_scores[ensemble.waiting * size + at] = scores[at]
+    queue_system(window, ensemble.waiting)
+    ensemble.waiting += 1
+    if ensemble.waiting == WIDE_LANES:
+        _answer_waiting(ensemble, out)
+
+
+@inner()
+def _answer_waiting(ensemble: _Ensemble, out: Floats) -> None:
+    window = ensemble.window
+    if ensemble.waiting:
+        solve_queued(window)
+    for lane in range(ensemble.waiting):
+        vote = out[(ensemble.answered + lane) * window.classes :]
+        take_solution(window, lane)
+        weighted_vote(window, ensemble.waiting_scores[lane * window.classes * window.width :], vote)
+        project_onto_simplex(vote, window.classes)
+    ensemble.answered += ensemble.waiting
+    ensemble.waiting = 0
+
+
+@inlined()
+def _report_weights(ensemble: _Ensemble) -> None:
+    window = ensemble.window
+    solve(window)
+    begin_report(ensemble.log, window.rows)
+    for member in range(window.members):
+        joined = ensemble.joined[member]
+        report_member(
+            ensemble.log, joined // ensemble.chunk_size - 1, 0, window.rows - joined, window.weights[member]
+        )

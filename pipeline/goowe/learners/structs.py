@@ -1,0 +1,196 @@
+"""State that kernels reach through one pointer.
+
+Numba passes an array as seven words and counts references to it, which costs more than a tree's work on a
+row. A `Struct` is passed as one word. Inside a kernel each of its arrays is a span: the array seen as flat,
+with `span[i]` and `span[i:]`, but no length, no negative index and no check of bounds.
+"""
+
+import operator
+from functools import partial
+from typing import Annotated, Any, ClassVar, get_type_hints
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, imputils
+from numba.core.typing import templates
+from numba.extending import NativeValue, intrinsic, lower_builtin, models, register_model, unbox
+from numpy.typing import NDArray
+
+from goowe.jit import kernel
+
+Floats = Annotated[NDArray[np.float64], np.dtype(np.float64)]
+Ints = Annotated[NDArray[np.int64], np.dtype(np.int64)]
+SmallInts = Annotated[NDArray[np.int32], np.dtype(np.int32)]
+
+# For kernels that allocate nothing and that only other kernels call. They compile faster, too.
+inner = partial(kernel, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+inlined = partial(inner, forceinline=True)
+# For kernels that allocate nothing and that Python calls.
+entry = partial(kernel, _nrt=False, no_cfunc_wrapper=True)
+
+
+class SpanType(types.Type):
+    def __init__(self, dtype: types.Type) -> None:
+        self.dtype = dtype
+        super().__init__(f"span({dtype})")
+
+
+class StructType(types.Type):
+    def __init__(self, name: str, fields: dict[str, types.Type]) -> None:
+        self.fields = fields
+        super().__init__(name)
+
+
+class Struct:
+    """Kernels see the fields that a subclass annotates as int, float, a Struct, or an array with a dtype.
+
+    They may assign to the numbers. Python sees the same numbers, and the arrays with their own shapes.
+    """
+
+    _numba_type_: ClassVar[StructType]
+    _cell_of: ClassVar[dict[str, int]]
+
+    def __init_subclass__(cls) -> None:
+        fields = {}
+        for name, hint in get_type_hints(cls, include_extras=True).items():
+            if hint in (int, float):
+                fields[name] = types.int64 if hint is int else types.float64
+            elif hasattr(hint, "__metadata__"):
+                fields[name] = SpanType(numba.from_dtype(hint.__metadata__[0]))
+            elif isinstance(hint, type) and issubclass(hint, Struct):
+                fields[name] = hint._numba_type_
+        cls._numba_type_ = StructType(f"{cls.__module__}.{cls.__name__}", fields)
+        cls._cell_of = {name: cell for cell, name in enumerate(fields)}
+
+    def __new__(cls, *args: Any, **keywords: Any) -> Any:
+        self = super().__new__(cls)
+        cells = np.zeros(len(cls._cell_of), np.int64)
+        vars(self).update(_ints=cells.data, _floats=cells.view(np.float64).data, _address=cells.ctypes.data)
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        kind = self._numba_type_.fields.get(name)
+        if kind is types.int64:
+            return self._ints[self._cell_of[name]]
+        if kind is types.float64:
+            return self._floats[self._cell_of[name]]
+        raise AttributeError(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        kind = self._numba_type_.fields.get(name)
+        if kind is types.int64:
+            self._ints[self._cell_of[name]] = value
+        elif kind is types.float64:
+            self._floats[self._cell_of[name]] = value
+        else:
+            if isinstance(kind, SpanType):
+                if not value.flags.c_contiguous or value.dtype != _dtype_of(kind):
+                    raise TypeError(f"{name} must be a C-contiguous array of {kind.dtype}")
+                self._ints[self._cell_of[name]] = value.ctypes.data
+            elif kind is not None:
+                self._ints[self._cell_of[name]] = value._address
+            vars(self)[name] = value
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy must not take over our addresses.
+        names = (self._cell_of.keys() | vars(self).keys()) - {"_ints", "_floats", "_address"}
+        return {name: getattr(self, name) for name in sorted(names) if hasattr(self, name)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            setattr(self, name, value)
+
+
+def _dtype_of(span: SpanType) -> np.dtype[Any]:
+    return span.dtype.dtype if isinstance(span.dtype, types.Record) else np.dtype(span.dtype.name)
+
+
+@register_model(SpanType)
+class _SpanModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, span: SpanType) -> None:
+        super().__init__(manager, span, manager.lookup(span.dtype).get_data_type().as_pointer())
+
+
+register_model(StructType)(models.OpaqueModel)
+
+
+@unbox(StructType)
+def _unbox_struct(struct: StructType, value: Any, c: Any) -> NativeValue:
+    address = c.pyapi.object_getattr_string(value, "_address")
+    pointer = c.pyapi.long_as_voidptr(address)
+    c.pyapi.decref(address)
+    return NativeValue(pointer)
+
+
+@templates.infer_getattr
+class _FieldTypes(templates.AttributeTemplate):
+    key = StructType
+
+    def generic_resolve(self, struct: StructType, name: str) -> types.Type | None:
+        return struct.fields.get(name)
+
+
+def _field_pointer(context: Any, builder: Any, struct: StructType, value: Any, name: str) -> Any:
+    cell = builder.gep(value, [ir.IntType(64)(8 * list(struct.fields).index(name))])
+    return builder.bitcast(cell, context.get_value_type(struct.fields[name]).as_pointer())
+
+
+@imputils.lower_getattr_generic(StructType)
+def _get_field(context: Any, builder: Any, struct: StructType, value: Any, name: str) -> Any:
+    return builder.load(_field_pointer(context, builder, struct, value, name))
+
+
+@imputils.lower_setattr_generic(StructType)
+def _set_field(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
+    struct, given = signature.args
+    value = context.cast(builder, args[1], given, struct.fields[name])
+    builder.store(value, _field_pointer(context, builder, struct, args[0], name))
+
+
+@templates.infer_global(operator.getitem)
+class _ItemType(templates.AbstractTemplate):
+    def generic(self, args: Any, keywords: Any) -> Any:
+        span, index = args
+        if isinstance(span, SpanType) and isinstance(index, types.SliceType):
+            return span(span, index)
+        return span.dtype(span, types.int64) if isinstance(span, SpanType) else None
+
+
+@templates.infer_global(operator.setitem)
+class _AssignedType(templates.AbstractTemplate):
+    def generic(self, args: Any, keywords: Any) -> Any:
+        span = args[0]
+        return types.none(span, types.int64, span.dtype) if isinstance(span, SpanType) else None
+
+
+@lower_builtin(operator.getitem, SpanType, types.Integer)
+def _get_item(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return context.unpack_value(builder, signature.return_type, builder.gep(args[0], [args[1]], True))
+
+
+@lower_builtin(operator.getitem, SpanType, types.SliceType)
+def _get_tail(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.gep(args[0], [context.make_helper(builder, signature.args[1], args[1]).start], True)
+
+
+@lower_builtin(operator.setitem, SpanType, types.Integer, types.Any)
+def _set_item(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    context.pack_value(builder, signature.args[2], args[2], builder.gep(args[0], [args[1]], True))
+
+
+@intrinsic
+def _flat(typing_context: Any, array: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if isinstance(array, SpanType):
+            return args[0]
+        return cgutils.create_struct_proxy(array)(context, builder, args[0]).data
+
+    if isinstance(array, SpanType) or (isinstance(array, types.Array) and array.layout == "C"):
+        return SpanType(array.dtype)(array), generate
+    return None
+
+
+# In a kernel, `flat(array)` is the span of a C-contiguous array. The caller keeps the array alive.
+flat: Any = _flat
