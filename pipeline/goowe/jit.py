@@ -2,9 +2,11 @@
 
 import atexit
 import hashlib
+import logging
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -12,6 +14,11 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core import event
+
+log = logging.getLogger(__name__)
+
+_PROGRESS_SECONDS = 4.0
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -36,6 +43,27 @@ def _cache_folder(package: Path) -> str:
     for source in [*sorted(package.glob("*.py")), Path(__file__), Path(__file__).with_name("limits.py")]:
         digest.update(source.read_bytes())
     return str(cache_root() / "kernels" / f"{package.name}-{digest.hexdigest()[:16]}")
+
+
+class _CompileProgress(event.Listener):
+    """Says, every few seconds, that a long silence is the one compilation."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._last_line = float("-inf")
+
+    def on_start(self, compilation: event.Event) -> None:
+        self._count += 1
+        if time.monotonic() - self._last_line >= _PROGRESS_SECONDS:
+            self._last_line = time.monotonic()
+            name = compilation.data["dispatcher"].py_func.__name__
+            log.info("Compiling kernels for this machine, once: number %d, %s", self._count, name)
+
+    def on_end(self, compilation: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileProgress())
 
 
 def kernel(**options: Any) -> Callable[[Function], Function]:

@@ -1,5 +1,6 @@
 """The `goowe` command. Each subcommand is `command` in its own module, and imports its work lazily."""
 
+import logging
 import tomllib
 from importlib import import_module
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import click
 
 from goowe.errors import GooweError
+from goowe_replay.errors import SourceError
 
 COMMANDS = [
     "demo",
@@ -78,14 +80,17 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except GooweError as error:
+        except (GooweError, SourceError) as error:
             raise click.ClickException(str(error)) from error
 
 
 @click.group(cls=_Commands, context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="goowe")
-def main() -> None:
+@click.option("--verbose", "-v", is_flag=True, envvar="GOOWE_VERBOSE", help="Log what the libraries say too.")
+def main(verbose: bool) -> None:
     """Online classification of drifting streams, on Kafka.
 
     Each option also comes from the environment (--label-delay from GOOWE_LABEL_DELAY) or from --config.
     """
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S", level=logging.WARNING)
+    logging.getLogger("goowe").setLevel(logging.DEBUG if verbose else logging.INFO)

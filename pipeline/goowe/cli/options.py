@@ -60,3 +60,32 @@ learner_options = bundle(
         help="A setting of the learner, such as members=20. May be repeated.",
     ),
 )
+
+join_options = bundle(
+    click.option(
+        "--join-window",
+        type=Duration(),
+        help="How long a row and its label wait for each other, by the records' times.  [default: 24h]",
+    ),
+    click.option(
+        "--match",
+        type=click.Choice(["one", "latest", "oldest"]),
+        help="Which row a label joins where several share its key; with one, it is refused.  [default: one]",
+    ),
+    click.option("--default-label", help="The class of a row that has no label when its window closes."),
+    click.option(
+        "--max-pending",
+        type=click.IntRange(16, 1 << 30),
+        help="The most rows that wait in a partition; past it, a sample does.  [default: 12000000]",
+    ),
+)
+
+
+def task_settings(**options: Any) -> dict[str, Any]:
+    """Those of the join's options that were given."""
+    from goowe.records.decode import label_text
+
+    given = {name: value for name, value in options.items() if value is not None}
+    if given.get("default_label"):
+        given["default_label"] = label_text(given["default_label"])
+    return given

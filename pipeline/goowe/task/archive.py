@@ -33,6 +33,8 @@ def unseal(sealed: bytes) -> memoryview:
     if len(sealed) < _ENVELOPE.size or not sealed.startswith(_MAGIC):
         raise UnreadableError("is damaged, or was not written by goowe")
     _, version, checksum = _ENVELOPE.unpack_from(sealed)
+    if version == 0:
+        raise UnreadableError("is damaged: it has no format version")
     if version > FORMAT_VERSION:
         raise UnreadableError(
             f"has format version {version}, and this release reads up to {FORMAT_VERSION}: upgrade goowe"

@@ -45,6 +45,10 @@ class Model:
         self._codes: dict[str, int] = {}
         self._shape = (0, 0)  # The features and classes that the learner has been told of.
 
+    def known_code(self, label: str) -> int:
+        """The class's code, or -1 if it has not been learned."""
+        return self._codes.get(label, -1)
+
     def code_of(self, label: str) -> int:
         """The class's code. Ask for a new class only if the next `run` learns it."""
         if label not in self._codes:

@@ -1,0 +1,14 @@
+"""What a task can be told, apart from its model."""
+
+from dataclasses import dataclass
+
+MATCHES = ("one", "latest", "oldest")
+
+
+@dataclass(frozen=True)
+class TaskSettings:
+    join_window: int = 86_400_000  # Milliseconds.
+    match: str = "one"
+    default_label: str = ""  # Empty for none.
+    max_pending: int = 12_000_000
+    weights_every: int = 100

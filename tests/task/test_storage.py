@@ -1,0 +1,63 @@
+import io
+import pickle
+import random
+
+import numpy as np
+import pytest
+
+from goowe.errors import GooweError
+from goowe.task import archive
+from goowe.task.model import Model
+from goowe.task.spill import Budget, SpillingTable
+from tests.task.driver import Driver, label, row
+
+
+def test_any_changed_or_missing_byte_of_a_model_file_is_refused(tmp_path):
+    path, chance = tmp_path / "model", random.Random(1)
+    Driver().send(row("a"), label("a", "yes")).task.model.save(path)
+    whole = path.read_bytes()
+    assert Model.load(path).classes == ["yes"]
+    for at in [*range(45), *chance.sample(range(len(whole)), 30)]:
+        for damaged in (whole[:at], whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]):
+            path.write_bytes(damaged)
+            with pytest.raises(GooweError, match=r"damaged|format version"):
+                Model.load(path)
+
+
+def test_a_newer_format_asks_for_an_upgrade(monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr(archive, "FORMAT_VERSION", archive.FORMAT_VERSION + 1)
+        sealed = archive.pack({"a": np.zeros(1)})
+    with pytest.raises(GooweError, match="upgrade goowe"):
+        archive.unpack(sealed)
+
+
+def test_pickled_arrays_are_never_loaded(monkeypatch):
+    plain = io.BytesIO()
+    np.savez(plain, a=np.array([{}], object))
+    monkeypatch.setattr(pickle, "load", lambda *_, **__: pytest.fail("unpickled"))
+    with pytest.raises(GooweError, match="damaged"):
+        archive.unpack(archive.seal(archive.pa.compress(plain.getvalue(), "zstd", asbytes=True)))
+
+
+def test_rows_past_the_memory_budget_are_mapped_and_give_the_same_results(tmp_path):
+    rows = [row(i, x=i % 7, y=i % 3) for i in range(6000)]
+    labels = [label(i, i % 7 > 3) for i in range(6000)]
+    folder = tmp_path / "state"
+    mapped, plain = Driver(table=SpillingTable({}, Budget(0, folder))), Driver()
+    for driver in (mapped, plain):
+        driver.send(*rows[:3000]).send(*rows[3000:]).send(*labels[::-1], row("last", x=6, y=0))
+    assert folder.is_dir()
+    assert not list(folder.iterdir())
+    assert mapped.predictions[-1][1] == "true"
+    assert (mapped.predictions, mapped.weights) == (plain.predictions, plain.weights)
+
+
+def test_each_pending_row_is_stored_once_however_many_snapshots_find_it():
+    driver = Driver()
+    for start in range(0, 1000, 10):
+        driver.send(*(row(i) for i in range(start, start + 10)))
+        if start % 100 == 90:
+            driver.state()
+    assert sum(map(len, driver.stored.values())) == 1000
+    assert len(driver.stored) == 10
