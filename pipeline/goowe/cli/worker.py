@@ -1,0 +1,66 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from goowe.cli.cluster_options import cluster_options
+from goowe.cli.options import Duration, join_options, learner_options, task_settings
+from goowe.cli.record_options import record_options
+
+_TASK_OPTIONS = ("join_window", "match", "default_label", "max_pending", "weights_every")
+
+
+@click.command("worker")
+@cluster_options
+@learner_options
+@click.option(
+    "--warm-start",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A saved model, which each partition that has no checkpoint starts from.",
+)
+@click.option("--partitions", type=click.IntRange(1), help="Of the input topics, where they are created.")
+@click.option(
+    "--repartition", type=click.IntRange(1), help="Copy the inputs into this many partitions by the join key."
+)
+@click.option(
+    "--start",
+    type=click.Choice(["earliest", "latest"]),
+    default="earliest",
+    help="Where a partition that has no checkpoint begins.",
+)
+@click.option("--until-caught-up", is_flag=True, help="Exit once what the inputs hold now is committed.")
+@join_options
+@record_options
+@click.option(
+    "--output-format",
+    type=click.Choice(["avro", "json"]),
+    default="avro",
+    help="Of predictions, weights and metrics.",
+)
+@click.option(
+    "--weights-every", type=click.IntRange(0), help="Labels between weight records.  [default: 100]"
+)
+@click.option(
+    "--pending-memory",
+    type=click.IntRange(0),
+    default=256,
+    help="MB of pending rows in memory; the rest is mapped.",
+)
+@click.option("--state-dir", type=click.Path(file_okay=False, path_type=Path), help="Where mapped rows lie.")
+@click.option(
+    "--session-timeout", type=Duration(), default="6s", help="How long a silent worker keeps its partitions."
+)
+@click.option("--web-host", default="127.0.0.1", help="The address of the dashboard, metrics and probes.")
+@click.option("--web-port", type=click.IntRange(0, 65535), default=0, help="Their port; 0 takes a free one.")
+def command(**options: Any) -> None:
+    """Join features with labels, predict, learn, and commit it all exactly once.
+
+    A learner or a join option that is not given is taken from the checkpoint.
+    """
+    from goowe.worker.main import run_worker
+    from goowe.worker.options import WorkerOptions
+
+    options["task_settings"] = task_settings(**{name: options.pop(name) for name in _TASK_OPTIONS})
+    options["records"] = options.pop("record_options")
+    options["pending_memory"] <<= 20
+    run_worker(WorkerOptions(**options))

@@ -1,0 +1,37 @@
+"""Rebuilds a partition's live model from Kafka, without disturbing the worker that owns it."""
+
+from goowe.errors import GooweError
+from goowe.jit import cache_root
+from goowe.kafka.schemas import Schemas
+from goowe.kafka.settings import Cluster
+from goowe.task.archive import unpack
+from goowe.task.model import Model
+from goowe.task.spill import Budget, SpillingTable
+from goowe.worker.checkpoints import Checkpoints, naming_checkpoint
+from goowe.worker.recovery import rerun, restore
+from goowe.worker.status import task_count
+
+_PENDING_MEMORY = 256 << 20
+
+
+def live_model(cluster: Cluster, partition: int | None = None, at_snapshot: bool = False) -> Model:
+    """The model as of the last commit, or with `at_snapshot` as of the last snapshot, which needs no inputs."""
+    admin = cluster.admin()
+    with cluster.doing(f"read the checkpoint of {cluster.name}"):
+        count = task_count(cluster, admin)
+        if partition is None and count == 1:
+            partition = 0
+        if partition is None or partition >= count:
+            raise GooweError(
+                f"Each partition has its own model: choose one with --partition, from 0 to {count - 1}."
+            )
+        store = Checkpoints(cluster, admin, partition)
+        with naming_checkpoint(cluster, partition):
+            if (checkpoint := store.latest()) is None:
+                raise GooweError(f"Partition {partition} of {cluster.name} has no checkpoint yet.")
+            if at_snapshot or not any(len(entry.order) for entry in checkpoint.journal):
+                return Model.from_arrays(unpack(checkpoint.snapshot.sealed))
+            table = SpillingTable({}, Budget(_PENDING_MEMORY, cache_root() / "pending"))
+            life = restore(store, checkpoint, partition, table)
+            rerun(life, checkpoint.journal, cluster, admin, Schemas(cluster, keep_waiting=lambda: False))
+            return life.task.model

@@ -1,0 +1,75 @@
+"""What the broker knows of our consumer group, and our proof of belonging to it."""
+
+import struct
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from confluent_kafka import (
+    ConsumerGroupState,
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient
+
+from goowe.kafka.topics import Partition
+
+_SECONDS = 10
+
+
+class Ticket(NamedTuple):
+    """A member's place in one generation of its group. The broker refuses the offsets of an older one."""
+
+    group: str
+    generation: int
+    member: str
+
+    def metadata(self) -> bytes:
+        """What confluent-kafka's `consumer_group_metadata` would give, were the member its own."""
+        names = self.group.encode() + b"\0" + self.member.encode() + b"\0"
+        return b"CGMDv2:" + struct.pack("=i", self.generation) + names + b"\1"
+
+
+def describe_group(admin: AdminClient, group: str) -> Any:
+    """The group's description, or None if it does not exist."""
+    try:
+        return admin.describe_consumer_groups([group], request_timeout=_SECONDS)[group].result()
+    except KafkaException as error:
+        if error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
+            return None
+        raise
+
+
+def owners(description: Any) -> dict[int, Any]:
+    """The member that has each partition; none while the group rebalances."""
+    if description is None or description.state != ConsumerGroupState.STABLE:
+        return {}
+    return {
+        place.partition: member
+        for member in description.members
+        for place in member.assignment.topic_partitions
+    }
+
+
+def owns(admin: AdminClient, ticket: Ticket, partition: int) -> bool:
+    owner = owners(describe_group(admin, ticket.group)).get(partition)
+    return owner is not None and owner.member_id == ticket.member
+
+
+def committed_offsets(
+    admin: AdminClient, group: str, places: Iterable[Partition] = ()
+) -> dict[Partition, int]:
+    """The offsets of those partitions that have one; by default, of all."""
+    request = ConsumerGroupTopicPartitions(group, [TopicPartition(*place) for place in places] or None)
+    answer = admin.list_consumer_group_offsets([request], request_timeout=_SECONDS)[group].result()
+    return {
+        (found.topic, found.partition): found.offset for found in answer.topic_partitions if found.offset >= 0
+    }
+
+
+def topic_ids(admin: AdminClient, topics: Iterable[str]) -> dict[str, str]:
+    names = list(topics)
+    answers = admin.describe_topics(TopicCollection(names), request_timeout=_SECONDS)
+    return {name: str(answers[name].result().topic_id) for name in names}

@@ -1,0 +1,117 @@
+"""Starts a worker, and ends it on a signal, on a failure, or when it has caught up."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import signal
+import sys
+import tempfile
+import threading
+from dataclasses import replace
+from pathlib import Path
+
+from confluent_kafka import KafkaException
+
+from goowe.jit import cache_root
+from goowe.kafka.schemas import Schemas
+from goowe.kafka.settings import INPUTS, OUTPUTS, REPARTITIONED, STATE
+from goowe.kafka.topics import end_offsets, ensure_inputs, ensure_topics, partitions_of
+from goowe.task.spill import Budget
+from goowe.task.warmup import warm_up
+from goowe.worker.app import Worker
+from goowe.worker.checkpoints import Checkpoints, naming_checkpoint
+from goowe.worker.context import Context
+from goowe.worker.copartition import check_inputs
+from goowe.worker.groups import committed_offsets
+from goowe.worker.options import WorkerOptions
+from goowe.worker.outputs import Outputs
+from goowe.worker.recovery import new_model
+
+log = logging.getLogger(__name__)
+
+_LEAVE_SECONDS = 40
+
+
+def run_worker(options: WorkerOptions) -> None:
+    # Their lines repeat for every retry. What matters of them comes to us as an exception.
+    for library in ("faust", "mode", "aiokafka"):
+        logging.getLogger(library).setLevel(
+            logging.INFO if log.isEnabledFor(logging.DEBUG) else logging.CRITICAL
+        )
+    context = _prepare(options)
+    # Millions of short-lived records would have the collector scan every loaded module again and again.
+    gc.freeze()
+    gc.set_threshold(200_000, 20, 100)
+    # Our threads take the GIL back after each kernel; the default makes them wait 5 ms for it.
+    sys.setswitchinterval(0.0005)
+    with tempfile.TemporaryDirectory(prefix="goowe-faust-") as folder:
+        asyncio.run(_serve(context, Path(folder)))
+    if context.failure is not None:
+        raise context.failure
+
+
+def _prepare(options: WorkerOptions) -> Context:
+    """All that is slow or can be refused, before the worker joins the group and holds up a partition."""
+    cluster = options.cluster
+    admin = cluster.admin()
+    model = new_model(options) if options.learner or options.warm_start else None
+    counts = dict(zip(map(cluster.topic, INPUTS), ensure_inputs(cluster, options.partitions), strict=True))
+    with cluster.doing(f"read the topics of {cluster.name}"):
+        if not options.repartition:
+            check_inputs(options, admin, counts)
+        tasks = options.repartition or counts[cluster.topic("features")]
+        made = ensure_topics(cluster, STATE + OUTPUTS + (REPARTITIONED if options.repartition else ()), tasks)
+        if model is None:
+            with naming_checkpoint(cluster, 0):
+                entry = Checkpoints(cluster, admin, 0).last_entry()
+            options = replace(options, learner=entry and entry.summary["learner"])
+            model = new_model(options)
+    ending = threading.Event()
+    schemas = Schemas(cluster, keep_waiting=lambda: not ending.is_set())
+    outputs = Outputs(options, schemas, tasks, made)
+    warm_up(model.name, model.learner.settings)
+    budget = Budget(options.pending_memory, options.state_dir or cache_root() / "pending")
+    return Context(options, admin, schemas, outputs, budget, counts, tasks, ending)
+
+
+async def _serve(context: Context, folder: Path) -> None:
+    loop, told_to_stop = asyncio.get_running_loop(), asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, told_to_stop.set)
+    context.on_failure = lambda: loop.is_closed() or loop.call_soon_threadsafe(told_to_stop.set)
+    worker = Worker(context, folder)
+    endings = [told_to_stop.wait(), _run_app(worker)]
+    if context.options.until_caught_up:
+        endings.append(_caught_up(context))
+    done, _ = await asyncio.wait(map(asyncio.create_task, endings), return_when=asyncio.FIRST_COMPLETED)
+    for ending in done:
+        if (error := ending.exception()) is not None:
+            context.fail(error)
+    context.ending.set()
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(worker.stop(), _LEAVE_SECONDS)
+
+
+async def _run_app(worker: Worker) -> None:
+    app = worker.app
+    await app.start()
+    while app.crash_reason is None and not app.should_stop:
+        await asyncio.sleep(0.2)
+    raise app.crash_reason or RuntimeError("Faust stopped by itself")
+
+
+async def _caught_up(context: Context) -> None:
+    """Returns once the group has committed all that the inputs held at the start."""
+    options, admin = context.options, context.admin
+    workers, repartitioner = options.cluster.groups
+    stages = [(repartitioner, context.input_counts)] if options.repartition else []
+    for group, counts in [*stages, (workers, dict.fromkeys(options.inputs, context.tasks))]:
+        places, ends = partitions_of(counts), None
+        while True:
+            with contextlib.suppress(KafkaException):
+                ends = ends or await asyncio.to_thread(end_offsets, admin, places, committed=True)
+                committed = await asyncio.to_thread(committed_offsets, admin, group, places)
+                if all(committed.get(place, -1) >= end for place, end in ends.items()):
+                    break
+            await asyncio.sleep(0.1)

@@ -1,0 +1,34 @@
+"""What a worker is told on its command line."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from goowe.kafka.settings import INPUTS, REPARTITIONED, Cluster
+from goowe.records.options import RecordOptions
+
+
+@dataclass(frozen=True)
+class WorkerOptions:
+    cluster: Cluster
+    learner: str | None = None
+    learner_settings: Mapping[str, Any] = field(default_factory=dict)
+    task_settings: Mapping[str, Any] = field(default_factory=dict)  # Those given; a checkpoint has the rest.
+    records: RecordOptions = field(default_factory=RecordOptions)
+    warm_start: Path | None = None
+    partitions: int | None = None
+    repartition: int | None = None
+    start: str = "earliest"
+    until_caught_up: bool = False
+    output_format: str = "avro"
+    pending_memory: int = 256 << 20
+    state_dir: Path | None = None
+    session_timeout: int = 6000  # Milliseconds.
+    web_host: str = "127.0.0.1"
+    web_port: int = 0
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The feature and label topics that the tasks read."""
+        return tuple(map(self.cluster.topic, REPARTITIONED if self.repartition else INPUTS))
