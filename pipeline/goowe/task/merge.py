@@ -19,7 +19,7 @@ _EARLIEST = -(1 << 62)
 class _Queue(NamedTuple):
     times: NDArray[np.int64]
     steps: NDArray[np.int64]
-    previous_time: int
+    previous_time: NDArray[np.int64]  # The steady time of the last record that went.
     more: bool  # Records follow these, here or on the broker.
     trusted: int  # So many of these need not wait for the step before them.
 
@@ -35,7 +35,7 @@ class Side:
         self._backlog: deque[RawRecords] = deque()
         self._raw = NO_RECORDS
         self._head = Inputs(decode(NO_RECORDS), NO_RECORDS.offsets, NO_RECORDS)
-        self._previous_time = _EARLIEST
+        self._previous_time = np.array([_EARLIEST])
 
     def add(self, records: RawRecords, position: int) -> None:
         if len(records):
@@ -75,8 +75,6 @@ class Side:
     def take(self, count: int) -> Inputs:
         taken, self._head = self._head[:count], self._head[count:]
         self._raw = self._head.raw or NO_RECORDS
-        if count:
-            self._previous_time = int(taken.decoded.times[-1])
         return taken
 
 
@@ -100,8 +98,8 @@ def _steady_time(queue: _Queue, at: int) -> int:
     time = queue.times[at]
     if at + 1 == len(queue.times):
         return time
-    before, after = queue.times[at - 1] if at else queue.previous_time, queue.times[at + 1]
-    return max(min(before, time), min(max(before, time), after))
+    before, after = queue.previous_time[0], queue.times[at + 1]
+    return time if after < before else min(max(before, time), after)
 
 
 @kernel(_nrt=False)
@@ -132,9 +130,10 @@ def _interleave(
             break  # A record's time is not known until the record after it is.
         else:
             label_next = _steady_time(labels, label) < _steady_time(features, row)
-        step = labels.steps[label] if label_next else features.steps[row]
-        if step >= 0:
-            last_step[0] = step
+        queue, at = (labels, label) if label_next else (features, row)
+        queue.previous_time[0] = _steady_time(queue, at)
+        if queue.steps[at] >= 0:
+            last_step[0] = queue.steps[at]
         order[row + label] = label_next
         label += label_next
         row += not label_next

@@ -69,8 +69,8 @@ def restore(store: Checkpoints, checkpoint: Checkpoint, partition: int, table: T
 
 def rerun(
     life: Life, journal: list[Entry], cluster: Cluster, admin: AdminClient, schemas: SchemaLookup
-) -> None:
-    """Take the journalled steps again, with the outputs thrown away."""
+) -> int:
+    """Take the journalled steps again, with the outputs thrown away. Returns how many outputs differed."""
     end = journal[-1].end if journal else life.position
     _check_inputs(life, admin, end)
     readers = [
@@ -101,6 +101,7 @@ def rerun(
             "but this build or kind of CPU rounds differently.",
             *(life.partition, differing, len(journal)),
         )
+    return differing
 
 
 class _Rereader:

@@ -1,0 +1,1 @@
+"""A seeded fault runner: `python -m tests.faults --help`."""

@@ -1,0 +1,181 @@
+"""The kinds of fault, and the workers and brokers that they strike."""
+
+import contextlib
+import shutil
+import signal
+import tempfile
+import time
+import uuid
+from dataclasses import replace
+from pathlib import Path
+
+from confluent_kafka import KafkaException
+
+from goowe.kafka.settings import STATE
+from goowe.kafka.topics import ensure_topics
+from goowe.worker.groups import describe_group, owners
+from tests.worker.harness import Process, catch_up, state_ends, wait_for
+
+SESSION_SECONDS = 3
+
+
+class Site:
+    def __init__(self, brokers, cluster, options, recorder, chance):
+        self.brokers, self.cluster, self.recorder, self.chance = brokers, cluster, recorder, chance
+        self.options = [*options, "--session-timeout", f"{SESSION_SECONDS}s"]
+        self.workers, self._all = [], []
+        self._admin = cluster.admin()
+
+    def __enter__(self):
+        self._folder = Path(tempfile.mkdtemp(prefix="goowe-faults-"))
+        for _ in range(3):
+            self.start_worker()
+        return self
+
+    def __exit__(self, kind, *_):
+        for worker in self._all:
+            running = worker.process.poll() is None
+            worker.end(signal.SIGKILL)
+            if kind is not None and (running or worker in self.workers):
+                print(f"--- worker {worker.process.pid}\n{worker.log[-3000:]}")
+        shutil.rmtree(self._folder)
+
+    def start_worker(self, disk=None):
+        disk = disk or self._folder / uuid.uuid4().hex
+        worker = Process("worker", self.cluster, *self.options, "--state-dir", disk, "--pending-memory", 0)
+        worker.disk = disk
+        self.workers.append(worker)
+        self._all.append(worker)
+
+    def partitions_of(self, worker):
+        """Its partitions; None while the group rebalances or cannot be asked."""
+        with contextlib.suppress(KafkaException):
+            if members := owners(describe_group(self._admin, self.cluster.name)):
+                return [at for at, member in members.items() if member.client_id.endswith(f"-{worker.process.pid}")]
+        return None
+
+    def victim(self):
+        """Takes out of service a worker, one with partitions if any has them."""
+        shuffled = self.chance.sample(self.workers, len(self.workers))
+        worker = next(filter(self.partitions_of, shuffled), shuffled[0])
+        self.workers.remove(worker)
+        return worker
+
+    def await_progress(self):
+        before = [len(records) for records in self.recorder.committed]
+
+        def all_commit():
+            for worker in self.workers:
+                assert worker.process.poll() is None, f"A worker ended by itself:\n{worker.log[-3000:]}"
+            return all(len(now) > then + 2 for now, then in zip(self.recorder.committed, before, strict=True))
+
+        wait_for(all_commit, "every partition to commit again")
+
+    def finish(self):
+        for worker in self.workers:
+            worker.process.terminate()
+        for worker in self.workers:
+            assert worker.end() in (0, -signal.SIGTERM), worker.log[-3000:]
+
+
+def kill(site):
+    worker = site.victim()
+    worker.end(signal.SIGKILL)
+    site.start_worker(worker.disk)
+
+
+def kill_in_snapshot(site):
+    worker = site.victim()
+    site.recorder.snapshot_begun.clear()
+    worker.process.terminate()
+    site.recorder.snapshot_begun.wait(3)
+    worker.end(signal.SIGKILL)
+    site.start_worker(worker.disk)
+
+
+def lose_disk(site):
+    worker = site.victim()
+    worker.end(signal.SIGKILL)
+    shutil.rmtree(worker.disk, ignore_errors=True)
+    site.start_worker()
+
+
+def freeze(site):
+    worker = site.victim()
+    worker.process.send_signal(signal.SIGSTOP)
+    wait_for(lambda: site.partitions_of(worker) == [], "the frozen worker's partitions to move")
+    site.await_progress()
+    worker.process.send_signal(signal.SIGCONT)
+    site.workers.append(worker)
+
+
+def join_or_leave(site):
+    if len(site.workers) > 3:
+        worker = site.victim()
+        assert worker.end() in (0, -signal.SIGTERM), worker.log[-3000:]
+    else:
+        site.start_worker()
+        worker = site.workers[-1]
+        wait_for(lambda: "This worker has" in worker.log or worker.process.poll(), "the worker to join")
+
+
+def restart_broker(site):
+    node = site.chance.randrange(3)
+    site.brokers.stop(node)
+    site.brokers.start(node)
+
+
+def lose_broker(site):
+    node = site.chance.randrange(3)
+    site.brokers.kill(node)
+    time.sleep(1)
+    site.await_progress()
+    site.brokers.start(node)
+
+
+def other_settings(site):
+    """It joins the group and fences the owners before it finds out."""
+    with Process("worker", site.cluster, *site.options, "--set", "seed=99") as worker:
+        wait_for(lambda: worker.process.poll() is not None or "partitions []" in worker.log, "the refusal")
+        assert "partitions []" in worker.log or "seed=" in worker.log, worker.log
+
+
+def _spoil_a_copy(site, at, expected):
+    """The pipeline could not go on after this, so it is done to a copy of one of its snapshots."""
+    copy = replace(site.cluster, name=f"spoilt-{uuid.uuid4().hex[:8]}")
+    ensure_topics(copy, STATE, 1)
+    records = site.chance.choice(site.recorder.committed)
+    last = max(i for i, (_, key, _) in enumerate(records) if key.startswith(b"snapshot 1/"))
+    value = bytearray(records[last][2])
+    value[at if at is not None else site.chance.randrange(8, len(value))] ^= 1 << site.chance.randrange(1, 8)
+    producer = copy.producer()
+    producer.produce(copy.topic("checkpoints"), bytes(value), records[last][1])
+    assert producer.flush(60) == 0
+    assert expected in catch_up(copy, *site.options, fails=True)
+    assert sum(state_ends(copy).values()) == 1
+
+
+def damaged_checkpoint(site):
+    _spoil_a_copy(site, None, "is damaged")
+
+
+def newer_checkpoint(site):
+    _spoil_a_copy(site, 6, "upgrade goowe")
+
+
+# Each with how often it comes in a long run.
+FAULTS = {
+    fault.__name__.replace("_", "-"): (fault, share)
+    for fault, share in [
+        (kill, 5),
+        (kill_in_snapshot, 4),
+        (lose_disk, 2),
+        (freeze, 5),
+        (join_or_leave, 5),
+        (restart_broker, 1),
+        (lose_broker, 1),
+        (other_settings, 1),
+        (damaged_checkpoint, 1),
+        (newer_checkpoint, 1),
+    ]
+}

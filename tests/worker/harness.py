@@ -1,0 +1,122 @@
+"""Real worker processes, and plain clients that write their inputs and read their outputs."""
+
+import json
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+
+from confluent_kafka import TopicPartition
+
+from goowe.kafka.schemas import Schemas
+from goowe.kafka.topics import end_offsets, partition_counts, partitions_of
+from goowe.records.write import read_value
+from goowe.worker.reading import read_range
+from goowe.worker.status import status
+
+PATIENCE = 240  # Seconds; the first worker may have to compile its kernels.
+
+
+def command_line(command, cluster, *options):
+    topics = {"--features-topic": cluster.features_topic, "--labels-topic": cluster.labels_topic}
+    named = [word for option, topic in topics.items() if topic for word in (option, topic)]
+    place = ["--broker", cluster.broker, "--name", cluster.name, *named]
+    return [sys.executable, "-m", "goowe", command, *place, *map(str, options)]
+
+
+def goowe(command, cluster, *options, fails=False):
+    """Run a command to its end. Returns its standard output, or the error if it is meant to fail."""
+    done = subprocess.run(command_line(command, cluster, *options), capture_output=True, text=True, timeout=PATIENCE)
+    assert (done.returncode != 0) == fails, done.stderr
+    assert "Traceback" not in done.stderr, done.stderr
+    return done.stderr if fails else done.stdout
+
+
+def catch_up(cluster, *options, fails=False):
+    return goowe("worker", cluster, "--until-caught-up", *options, fails=fails)
+
+
+class Process:
+    """A command in the background; as a context manager it is killed at the end."""
+
+    def __init__(self, command, cluster, *options):
+        self._log = tempfile.NamedTemporaryFile("w+")  # noqa: SIM115
+        self.process = subprocess.Popen(command_line(command, cluster, *options), stdout=self._log, stderr=self._log)
+
+    @property
+    def log(self):
+        with open(self._log.name) as file:
+            return file.read()
+
+    def end(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        return self.process.wait(PATIENCE)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, kind, *_):
+        self.end(signal.SIGKILL)
+        if kind is not None:
+            print(self.log)
+
+
+def wait_for(condition, what, seconds=PATIENCE):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"Waited {seconds} s in vain for {what}."
+        time.sleep(0.1)
+    return result
+
+
+def counts(cluster):
+    """The join's counts over all partitions; empty before a worker has made its topics."""
+    if not partition_counts(cluster.admin(), [cluster.topic("checkpoints")]):
+        return {}
+    return status(cluster)["total"]["join"]
+
+
+def send(cluster, kind, records, **config):
+    """Produce (key, value) pairs, or (key, value, time) triples; dicts become JSON."""
+    producer = cluster.producer(**config)
+    for key, value, *when in records:
+        value = json.dumps(value) if isinstance(value, dict) else value
+        producer.produce(cluster.topic(kind), value, key, timestamp=when[0] if when else 0)
+    assert producer.flush(30) == 0
+
+
+def records(cluster, kind):
+    """Every committed record of a topic, as (partition, offset, key, value, headers)."""
+    admin = cluster.admin()
+    places = partitions_of(partition_counts(admin, [cluster.topic(kind)]))
+    return [
+        (place[1], *record)
+        for place, end in sorted(end_offsets(admin, places, committed=True).items())
+        for raw in read_range(cluster, *place, 0, end)
+        for record in zip(raw.offsets.tolist(), raw.keys, raw.values, raw.headers, strict=True)
+    ]
+
+
+def read(cluster, kind):
+    """An output topic's values as dicts, with each record's key."""
+    schemas = Schemas(cluster)
+    return [{"key": key} | read_value(value, headers, schemas) for *_, key, value, headers in records(cluster, kind)]
+
+
+def dead_letters(cluster):
+    return [
+        {"key": key, "value": value} | {name.removeprefix("__goowe.errors."): text for name, text in headers}
+        for *_, key, value, headers in records(cluster, "dead-letters")
+    ]
+
+
+def state_ends(cluster):
+    admin = cluster.admin()
+    topics = [cluster.topic(kind) for kind in ("checkpoints", "pending", "predictions")]
+    return end_offsets(admin, partitions_of(partition_counts(admin, topics)), committed=False)
+
+
+def delete_records(cluster, kind, offset):
+    for answer in cluster.admin().delete_records([TopicPartition(cluster.topic(kind), 0, offset)]).values():
+        answer.result()

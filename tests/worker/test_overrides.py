@@ -1,0 +1,41 @@
+"""Each private thing that we replace or rely on. These fail when a library changes under us."""
+
+import inspect
+from importlib.metadata import version
+
+import pytest
+
+from goowe.kafka.topics import ensure_inputs
+from goowe.worker import faust_overrides
+from goowe.worker.groups import Ticket
+from tests.worker.harness import wait_for
+
+OURS = {"_fetch_batches", "_steer", "_batches", "ticket"}
+OVERRIDES = [
+    (owner, name)
+    for _, owner in inspect.getmembers(faust_overrides, inspect.isclass)
+    if owner.__module__ == faust_overrides.__name__ and not hasattr(owner, "__dataclass_fields__")
+    for name, value in vars(owner).items()
+    if inspect.isfunction(value) and name not in OURS and not name.startswith("__init")
+]
+
+
+def test_the_libraries_are_the_ones_whose_insides_were_read():
+    assert (version("faust-streaming"), version("aiokafka")) == ("0.15.3", "0.14.0")
+
+
+@pytest.mark.parametrize(("owner", "name"), OVERRIDES, ids=lambda each: getattr(each, "__name__", each))
+def test_each_override_replaces_a_method_and_takes_its_arguments(owner, name):
+    ours, theirs = inspect.unwrap(getattr(owner, name)), inspect.unwrap(getattr(owner.__mro__[1], name))
+    required = [p for p in inspect.signature(theirs).parameters.values() if p.kind == p.POSITIONAL_OR_KEYWORD]
+    inspect.signature(ours).bind(*required)
+    assert inspect.iscoroutinefunction(ours) == inspect.iscoroutinefunction(theirs)
+
+
+def test_a_ticket_is_written_as_confluent_kafka_writes_its_own(cluster):
+    ensure_inputs(cluster)
+    consumer = cluster.consumer(group_id=cluster.name)
+    consumer.subscribe([cluster.topic("features")])
+    wait_for(lambda: consumer.poll(0.1) or consumer.assignment(), "the assignment", 60)
+    assert consumer.consumer_group_metadata() == Ticket(cluster.name, 1, consumer.memberid()).metadata()
+    consumer.close()
