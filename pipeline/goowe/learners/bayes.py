@@ -39,7 +39,7 @@ from goowe.learners.simd import (
     total,
     where,
 )
-from goowe.learners.structs import Floats, inlined, inner
+from goowe.learners.structs import Floats, inlined, inner, linked
 
 # The floor under a variance: this share of the feature's scale is added to its sum of squared deviations.
 VARIANCE_FLOOR = 0.01
@@ -150,7 +150,7 @@ def _set_precisions(forest: Forest, block: Floats, gaussians: Floats) -> float:
     return 0.5 * total(logs)
 
 
-@inner()
+@linked
 def refresh(forest: Forest, block: Floats, votes: Floats) -> None:
     """Bring what is derived up to date. It depends on the statistics alone, not on when this is called."""
     width = forest.class_width

@@ -21,7 +21,7 @@ from goowe.learners import forest_arrays, layout
 from goowe.learners.arrays import Saved
 from goowe.learners.base import PREDICT, Arrays, Steps
 from goowe.learners.simd import LANES, padded
-from goowe.learners.structs import Floats, Ints, SmallInts, Struct, entry, flat, inlined, inner
+from goowe.learners.structs import Floats, Ints, SmallInts, Struct, entry, flat, inlined, linked
 
 MAX_MEMORY_MB = 16384
 # Larger numbers are stand-ins for "none" in practice, and one of them would swamp a leaf's statistics.
@@ -198,7 +198,7 @@ def staged_values(forest: Forest, slot: int) -> Floats:
     return forest.rows[slot * forest.row_size + forest.numeric_width + 1 :]
 
 
-@inner()
+@linked
 def stage_span(forest: Forest, slot: int, x: Floats) -> None:
     row, values = forest.rows[slot * forest.row_size :], staged_values(forest, slot)
     missing = False

@@ -162,10 +162,8 @@ def check(saved: Saved, kept_slots: int) -> Arrays:
     """The arrays of `pack`, once it is certain that no kernel can loop or leave its memory over them."""
     arrays: Arrays = {}
 
-    def take(
-        name: str, dtype: Any, shape: tuple[int | None, ...], *bounds: float, **options: Any
-    ) -> NDArray[Any]:
-        arrays[name] = saved.take(name, dtype, shape, *bounds, **options)
+    def take(name: str, *checks: Any, **options: Any) -> NDArray[Any]:
+        arrays[name] = saved.take(name, *checks, **options)
         return arrays[name]
 
     nominal = take("nominal", np.bool_, (None,))

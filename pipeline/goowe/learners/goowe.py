@@ -171,7 +171,7 @@ def _take_steps(
         if label[step] == PREDICT:
             _weighted_majority_vote(ensemble, instance, serial[row[step]], out)
             continue
-        _add_to_window_and_chunk(ensemble, instance, serial[row[step]], np.int64(label[step]))
+        _add_to_window_and_chunk(ensemble, instance, serial[row[step]], label[step])
         chunk_is_full = window.rows % ensemble.chunk_size == 0
         if chunk_is_full or report_is_due(window.rows, report_every, False):
             _answer_waiting(ensemble, out)

@@ -6,7 +6,7 @@ A leaf without a block is switched off. It counts classes and predicts by them, 
 from goowe.learners.bayes import clear_block
 from goowe.learners.forest import Forest
 from goowe.learners.layout import NO_BLOCK, OWNER
-from goowe.learners.structs import Floats, inlined, inner
+from goowe.learners.structs import Floats, inlined, inner, linked
 
 
 @inlined()
@@ -28,7 +28,7 @@ def _promise(forest: Forest, tree: int, node: int) -> float:
     return weight - votes[forest.nodes[tree * forest.node_room + node].majority]
 
 
-@inner()
+@linked
 def switch_on(forest: Forest, tree: int, node: int) -> None:
     """Give a leaf a free block or else that of the least promising leaf, if this one promises more."""
     nodes, block = forest.nodes[tree * forest.node_room :], forest.trees[tree].blocks

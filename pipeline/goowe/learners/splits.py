@@ -42,7 +42,7 @@ from goowe.learners.simd import (
     total,
     where,
 )
-from goowe.learners.structs import Floats, inlined, inner
+from goowe.learners.structs import Floats, inlined, inner, linked
 
 # The thresholds tried for a numeric feature, evenly spaced between its bounds.
 THRESHOLDS = 10
@@ -155,7 +155,7 @@ def _rate_nominal(forest: Forest, block: Floats, index: int, scratch: Floats) ->
         store(totals, c, partial)
     weight, feature = _weight(totals, width), forest.nominal_features[index]
     by_code = forest.code_room[index] <= MAX_BRANCHES
-    best, remainder, branches, large = Split(0.0, feature, int(EQUALS), 0.0, 2), 0.0, 0, 0
+    best, remainder, branches, large = Split(0.0, feature, EQUALS, 0.0, 2), 0.0, 0, 0
     entropy = _entropy(totals, width, weight)
     for code in range(forest.code_room[index]):
         own = counts[code * width :]
@@ -168,8 +168,8 @@ def _rate_nominal(forest: Forest, block: Floats, index: int, scratch: Floats) ->
                 store(rest, c, maximum(load(totals, c) - load(own, c), 0.0))
             gain = entropy - _entropy(own, width, share) - _entropy(rest, width, weight - share)
             if gain > best.gain:
-                best = Split(gain, feature, int(EQUALS), float(code), 2)
-    return Split(entropy - remainder, feature, int(BY_CODE), 0.0, branches) if large >= 2 else best
+                best = Split(gain, feature, EQUALS, float(code), 2)
+    return Split(entropy - remainder, feature, BY_CODE, 0.0, branches) if large >= 2 else best
 
 
 @inlined()
@@ -227,7 +227,7 @@ def _split(forest: Forest, tree: int, node: int, split: Split, weight: float) ->
     forest.trees[tree].nodes += split.branches
 
 
-@inner()
+@linked
 def attempt_split(forest: Forest, tree: int, node: int) -> None:
     """Split if the best feature beats the next by the Hoeffding bound, or the bound is too small to matter."""
     settings, votes = forest.trees[tree], votes_of(forest, tree, node)
@@ -247,7 +247,7 @@ def attempt_split(forest: Forest, tree: int, node: int) -> None:
         return  # No gain is larger than the entropy.
 
     refresh(forest, block, votes)
-    best, second = Split(0.0, 0, int(LEAF), 0.0, 0), 0.0
+    best, second = Split(0.0, 0, LEAF, 0.0, 0), 0.0
     rated = forest.scratch
     for position in range(forest.numeric_width + forest.nominals):
         if position >= forest.numeric_width:
@@ -256,9 +256,7 @@ def attempt_split(forest: Forest, tree: int, node: int) -> None:
             lane = position % LANES
             if lane == 0:
                 _rate_numeric(forest, block, position, rated)
-            split = Split(
-                rated[lane], forest.numeric_features[position], int(ABOVE), rated[LANES + lane], 2
-            )
+            split = Split(rated[lane], forest.numeric_features[position], ABOVE, rated[LANES + lane], 2)
         else:
             continue
         second = max(second, min(split.gain, best.gain))

@@ -6,29 +6,24 @@ with `span[i]` and `span[i:]`, but no length, no negative index and no check of 
 """
 
 import operator
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, ClassVar, get_type_hints
 
 import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils, imputils
 from numba.core.typing import templates
 from numba.extending import NativeValue, intrinsic, lower_builtin, models, register_model, unbox
 from numpy.typing import NDArray
 
-from goowe.jit import kernel
+from goowe.jit import Function, kernel
 
 Floats = Annotated[NDArray[np.float64], np.dtype(np.float64)]
 Ints = Annotated[NDArray[np.int64], np.dtype(np.int64)]
 SmallInts = Annotated[NDArray[np.int32], np.dtype(np.int32)]
-
-# For kernels that allocate nothing and that only other kernels call. They compile faster, too.
-inner = partial(kernel, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-inlined = partial(inner, forceinline=True)
-# For kernels that allocate nothing and that Python calls.
-entry = partial(kernel, _nrt=False, no_cfunc_wrapper=True)
 
 
 class SpanType(types.Type):
@@ -53,14 +48,8 @@ class Struct:
     _cell_of: ClassVar[dict[str, int]]
 
     def __init_subclass__(cls) -> None:
-        fields = {}
-        for name, hint in get_type_hints(cls, include_extras=True).items():
-            if hint in (int, float):
-                fields[name] = types.int64 if hint is int else types.float64
-            elif hasattr(hint, "__metadata__"):
-                fields[name] = SpanType(numba.from_dtype(hint.__metadata__[0]))
-            elif isinstance(hint, type) and issubclass(hint, Struct):
-                fields[name] = hint._numba_type_
+        hints = get_type_hints(cls, include_extras=True)
+        fields = {name: kind for name, hint in hints.items() if (kind := _type_of(hint)) is not None}
         cls._numba_type_ = StructType(f"{cls.__module__}.{cls.__name__}", fields)
         cls._cell_of = {name: cell for cell, name in enumerate(fields)}
 
@@ -101,6 +90,14 @@ class Struct:
     def __setstate__(self, state: dict[str, Any]) -> None:
         for name, value in state.items():
             setattr(self, name, value)
+
+
+def _type_of(hint: Any) -> Any:
+    if hint in (int, float):
+        return types.int64 if hint is int else types.float64
+    if hasattr(hint, "__metadata__"):
+        return SpanType(numba.from_dtype(hint.__metadata__[0]))
+    return hint._numba_type_ if isinstance(hint, type) and issubclass(hint, Struct) else None
 
 
 def _dtype_of(span: SpanType) -> np.dtype[Any]:
@@ -194,3 +191,44 @@ def _flat(typing_context: Any, array: Any) -> Any:
 
 # In a kernel, `flat(array)` is the span of a C-contiguous array. The caller keeps the array alive.
 flat: Any = _flat
+
+
+# For a kernel that allocates nothing and that Python calls.
+entry = partial(kernel, _nrt=False, no_cfunc_wrapper=True)
+
+
+def inner(**options: Any) -> Callable[[Function], Function]:
+    """For a kernel that allocates nothing and that only kernels call. Any integer comes in as an int64."""
+
+    def decorate(function: Function) -> Function:
+        dispatcher: Any = entry(no_cpython_wrapper=True, **options)(function)
+        template_for = dispatcher.get_call_template
+        # Numba would compile it again for each width of integer, and for each constant.
+        dispatcher.get_call_template = lambda args, keywords: template_for(
+            tuple(types.int64 if isinstance(kind, types.Integer) else types.unliteral(kind) for kind in args),
+            keywords,
+        )
+        return dispatcher
+
+    return decorate
+
+
+inlined = partial(inner, forceinline=True)
+
+
+def linked(function: Function) -> Function:
+    """Like `inner`, for a large kernel: it is compiled on import, by its annotations, and called by name.
+
+    Numba copies any other kernel into each of its callers, and theirs, and optimises it again every time.
+    """
+    hints = get_type_hints(function, include_extras=True)
+    signature = (_type_of(hints.pop("return")) or types.none)(*map(_type_of, hints.values()))
+    dispatcher: Any = kernel(_nrt=False, no_cpython_wrapper=True)(function)
+    dispatcher.compile(signature)
+    compiled, name = dispatcher.overloads[signature.args], f"{function.__module__}.{function.__name__}"
+    binding.add_symbol(
+        name, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name)
+    )
+    external = types.ExternalFunction(name, signature)
+    external.dispatcher = dispatcher  # It owns the machine code.
+    return external

@@ -19,7 +19,7 @@ from goowe.learners.simd import (
     store,
     total,
 )
-from goowe.learners.structs import Floats, Ints, Struct, flat, inlined, inner
+from goowe.learners.structs import Floats, Ints, Struct, flat, inlined, inner, linked
 
 # Against a diagonal of some hundreds, this changes only weights that the rows leave undecided.
 TINY_RIDGE = 1e-6
@@ -119,7 +119,7 @@ def _add_terms(window: Window, scores: Floats, label: int, sign: float) -> None:
         store(sums, at, multiply_add(load(scores, label * width + q), sign, load(sums, at)))
 
 
-@inner()
+@linked
 def _add_row(window: Window, scores: Floats, label: int) -> None:
     if window.rows >= window.length:
         oldest = (window.rows - window.length) % window.history
@@ -136,10 +136,10 @@ def _add_row(window: Window, scores: Floats, label: int) -> None:
 @inlined()
 def add_row(window: Window, scores: Floats, label: int) -> None:
     """Take a labelled row into the window, and drop the oldest."""
-    _add_row(window, flat(scores), np.int64(label))
+    _add_row(window, flat(scores), label)
 
 
-@inner()
+@linked
 def rebuild(window: Window, length: int) -> None:
     """Sum A and d afresh over the latest `length` rows: after kept scores change, and to shed rounding."""
     for at in range((window.width + 1) * window.width):
@@ -159,7 +159,7 @@ def queue_system(window: Window, lane: int) -> None:
         systems[(members * width + q) * WIDE_LANES] = sums[width * width + q]
 
 
-@inner()
+@linked
 def solve_queued(window: Window) -> None:
     """Equation 8 for a system in each lane, by Cholesky's method without roots (A = L D L')."""
     members, ridge, step = window.members, window.ridge, window.width * WIDE_LANES
@@ -208,9 +208,9 @@ def take_solution(window: Window, lane: int) -> None:
 @inner()
 def solve(window: Window) -> None:
     """Set `window.weights` to the optimum over the window as it is now."""
-    queue_system(window, np.int64(0))
+    queue_system(window, 0)
     solve_queued(window)
-    take_solution(window, np.int64(0))
+    take_solution(window, 0)
 
 
 @inlined()
