@@ -1,0 +1,91 @@
+"""Results as tables of numbers: a section's scores for one measure, the printed figures, and the CSV."""
+
+import csv
+import json
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from goowe.evaluation.statistics import Floats
+from goowe.evaluation.study import Section, Study
+
+Result = dict[str, Any]
+Results = Mapping[str, Result]  # By the key of the run.
+
+
+class Measure(NamedTuple):
+    """`sign` is 1 if higher is better and -1 if lower is."""
+
+    title: str
+    scale: float = 100
+    digits: int = 2
+    sign: int = 1
+
+
+MEASURES = {
+    "accuracy": Measure("Accuracy (%)"),
+    "kappa": Measure("Kappa (%)"),
+    "temporal_kappa": Measure("Temporal kappa (%)"),
+    "precision": Measure("Macro precision (%)"),
+    "recall": Measure("Macro recall (%)"),
+    "f_measure": Measure("Macro F-measure (%)"),
+    "g_mean": Measure("G-mean (%)"),
+    "log_loss": Measure("Log loss", 1, 3, -1),
+    "calibration_error": Measure("Calibration error (%)", sign=-1),
+    "roc_auc": Measure("ROC-AUC (%)"),
+    "pr_auc": Measure("PR-AUC (%)"),
+    "cpu_seconds_per_row": Measure("CPU time (centiseconds per 1,000 rows)", 1e5, 3, -1),
+    "peak_bytes": Measure("Peak model size (MB)", 1e-6, 3, -1),
+}
+
+
+def scores(study: Study, section: Section, results: Results, measure: str) -> list[Floats]:
+    """For each stream a table of seeds by learners, in the measure's unit, with NaN where it is undefined."""
+    return [
+        MEASURES[measure].scale
+        * np.array(
+            [[results[run.key][measure] for run in study.cell(stream, each)] for each in section.entrants],
+            float,
+        ).T
+        for stream in section.streams
+    ]
+
+
+def mean_scores(study: Study, section: Section, results: Results, measure: str) -> Floats:
+    """Streams by learners."""
+    return np.array([table.mean(axis=0) for table in scores(study, section, results, measure)])
+
+
+@cache
+def printed_table(number: str) -> dict[str, dict[str, float]]:
+    """A table of the GOOWE paper, by stream and learner."""
+    lines = files(__package__).joinpath("printed.tsv").read_text(encoding="utf-8").splitlines()
+    (_, *learners), *rows = [line.split("\t")[1:] for line in lines if line.startswith(f"{number}\t")]
+    return {stream: dict(zip(learners, map(float, values), strict=True)) for stream, *values in rows}
+
+
+def printed_scores(section: Section, measure: str) -> Floats | None:
+    if measure not in section.printed:
+        return None
+    table = printed_table(section.printed[measure])
+    return np.array([[table[row.label][each.label] for each in section.entrants] for row in section.streams])
+
+
+def _as_text(cell: str) -> str:
+    """Keep a spreadsheet from taking a name for a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def write_csv(path: Path, study: Study, results: Results) -> None:
+    figures = ["rows", *MEASURES, "majority_accuracy", "last_label_accuracy"]
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(["section", "stream", "label", "learner", "settings", "seed", "label_delay", *figures])
+        for section, stream, entrant, run in study.runs():
+            names = [section.title, stream.label, entrant.label, run.learner, json.dumps(run.settings)]
+            values = [results[run.key][name] for name in figures]
+            writer.writerow([*map(_as_text, names), run.seed, run.label_delay, *values])
