@@ -14,6 +14,19 @@ DEFAULT_LEARNER = "goowe"
 
 LEARNERS = {
     "goowe": "goowe:Goowe",
+    "ensds": "chunk_ensembles:Ensds",
+    "learn-nse": "chunk_ensembles:LearnNse",
+    "awe": "chunk_ensembles:Awe",
+    "aue2": "chunk_ensembles:Aue2",
+    "oaue": "online_ensembles:Oaue",
+    "dwm": "online_ensembles:Dwm",
+    "oza-bag": "online_ensembles:OzaBag",
+    "oza-boost": "online_ensembles:OzaBoost",
+    "leveraging-bag": "online_ensembles:LeveragingBag",
+    "tree": "online_ensembles:Tree",
+    "naive-bayes": "online_ensembles:NaiveBayes",
+    "majority": "baselines:Majority",
+    "last-label": "baselines:LastLabel",
 }
 
 

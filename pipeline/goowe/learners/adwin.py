@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from goowe.jit import kernel
+from goowe.learners.structs import entry, inner
 
 Floats = NDArray[np.float64]
 
@@ -34,23 +34,23 @@ def detectors_are_sound(detectors: Floats) -> bool:
     return bool(np.isfinite(detectors).all() and (buckets >= 0).all() and (buckets < _MAX_BUCKETS).all())
 
 
-@kernel()
+@entry()
 def adwin_width(detector: Floats) -> float:
     return detector[_WINDOW]
 
 
-@kernel()
+@entry()
 def adwin_mean(detector: Floats) -> float:
     return detector[_WINDOW + 1] / max(detector[_WINDOW], 1.0)
 
 
-@kernel()
+@inner()
 def adwin_reset(detector: Floats) -> None:
     for i in range(ADWIN_SIZE):
         detector[i] = 0.0
 
 
-@kernel()
+@inner()
 def _remove_buckets(detector: Floats, first: int, count: int) -> None:
     end = _BUCKETS + 3 * int(detector[_BUCKET_COUNT])
     for i in range(_BUCKETS + 3 * first, end):
@@ -58,14 +58,14 @@ def _remove_buckets(detector: Floats, first: int, count: int) -> None:
     detector[_BUCKET_COUNT] -= count
 
 
-@kernel()
+@inner()
 def _forget(detector: Floats, buckets: int) -> None:
     for i in range(3 * buckets):
         detector[_WINDOW + i % 3] -= detector[_BUCKETS + i]
     _remove_buckets(detector, np.int64(0), buckets)  # A bare literal would be compiled apart.
 
 
-@kernel()
+@inner()
 def _close_bucket(detector: Floats) -> None:
     newest = int(detector[_BUCKET_COUNT])
     for i in range(3):
@@ -82,7 +82,7 @@ def _close_bucket(detector: Floats) -> None:
         _forget(detector, np.int64(1))
 
 
-@kernel()
+@inner()
 def _cut(detector: Floats, delta: float) -> int:
     """If the means on the two sides of any boundary differ, drop all before the likeliest point of change."""
     width, total = detector[_WINDOW], detector[_WINDOW + 1]
@@ -108,7 +108,7 @@ def _cut(detector: Floats, delta: float) -> int:
     return 1 if adwin_mean(detector) > mean_before else -1
 
 
-@kernel()
+@inner()
 def adwin_add(detector: Floats, value: float, delta: float) -> int:
     """Take in a value. Returns 1 if the mean is found to have risen, -1 if to have fallen, and else 0.
 
@@ -128,7 +128,7 @@ def adwin_add(detector: Floats, value: float, delta: float) -> int:
     return _cut(detector, delta)
 
 
-@kernel()
+@entry()
 def _feed(detector: Floats, values: Floats, delta: float, shifts: Floats) -> int:
     found = 0
     for i in range(len(values)):
