@@ -3,6 +3,7 @@
 MAX_RECORD_BYTES = 512 * 1024
 MAX_NESTING = 16
 MAX_FEATURES = 2048
+MAX_FIELDS = 65_536  # In one record, at any depth: null and dropped ones count too.
 MAX_CLASSES = 256
 MAX_NAME_BYTES = 1024  # Of a feature's dotted name, and of a class.
 

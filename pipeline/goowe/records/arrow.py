@@ -81,15 +81,19 @@ def _present(column: pa.Array) -> Any:
     return column.is_valid().to_numpy(zero_copy_only=False)
 
 
+def _is_small_and_full(dictionary: pa.Array, rows: int) -> bool:
+    """Whether it pays to convert a column's distinct values alone."""
+    return 0 < len(dictionary) <= rows and not dictionary.null_count
+
+
 def grid_of_columns(columns: list[pa.Array], rows: int, before: Bytes) -> tuple[Bytes, Longs, Bytes]:
     """The kinds and values of flat columns as (rows, columns), and their text, which follows `before`."""
     kind, value = np.empty((len(columns), rows), np.uint8), np.empty((len(columns), rows), np.int64)
     texts, size = [before], len(before)
     for index, column in enumerate(columns):
         choice = None
-        if types.is_dictionary(column.type) and 0 < len(column.dictionary) <= rows:
-            if not column.dictionary.null_count:  # Then the spans of the few distinct values serve all rows.
-                choice = column.indices.fill_null(0) if column.null_count else column.indices
+        if types.is_dictionary(column.type) and _is_small_and_full(column.dictionary, rows):
+            choice = column.indices.fill_null(0) if column.null_count else column.indices
         flat = flat_column(column if choice is None else column.dictionary)
         if types.is_large_binary(flat.type):
             offsets, text = offsets_and_bytes(flat)

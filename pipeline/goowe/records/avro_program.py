@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
+from goowe.limits import MAX_NAME_BYTES
 from goowe.records.cells import SPAN_BITS, Bytes, Longs
 from goowe.records.framing import BadRecord, is_json_schema
 
@@ -116,8 +117,8 @@ class _Compiler:
         first = len(self.rows)
         for row, name in links:
             raw = name.encode()
-            if len(raw) >> SPAN_BITS:
-                raise ValueError("a name is too long")
+            if len(raw) > MAX_NAME_BYTES:
+                raise ValueError(f"a name is longer than {MAX_NAME_BYTES} bytes")
             self._row(LINK, row, len(self.text) << SPAN_BITS | len(raw))
             self.text += raw
         return first, len(links)

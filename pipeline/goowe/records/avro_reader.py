@@ -5,7 +5,7 @@ import numpy as np
 from goowe.jit import kernel
 from goowe.limits import MAX_NESTING, MAX_RECORD_BYTES
 from goowe.records import avro_program as op
-from goowe.records.cells import INTEGER, MISSING, NUMBER, SPAN_BITS, TEXT, Bytes, Longs
+from goowe.records.cells import INTEGER, MISSING, NUMBER, SPAN_BITS, TEXT, Bytes, Longs, bits_of, int64
 from goowe.records.sink import (
     BAD_AVRO,
     BAD_TEXT,
@@ -32,7 +32,7 @@ def _long(text: Bytes, at: int, end: int) -> tuple[int, int]:
     """The position after a zig-zag integer, and its value."""
     bits = shift = 0
     while at < end:
-        byte = np.int64(text[at])
+        byte = int64(text[at])
         at += 1
         if shift == 63 and byte > 1:
             return -BAD_AVRO, 0
@@ -44,14 +44,14 @@ def _long(text: Bytes, at: int, end: int) -> tuple[int, int]:
 
 
 @kernel(_nrt=False)
-def _span(text: Bytes, at: int, end: int, size: int, is_text: bool) -> tuple[int, int]:
+def _span(text: Bytes, at: int, end: int, size: int, operation: int) -> tuple[int, int]:
     if size < 0:
         at, size = _long(text, at, end)
     if at < 0 or size < 0:
         return at if at < 0 else -BAD_AVRO, 0
     if size > end - at:
         return -TRUNCATED, 0
-    if is_text and not is_utf8(text, at, at + size):
+    if operation == op.STRING and not is_utf8(text, at, at + size):
         return -BAD_TEXT, 0
     return at + size, at << SPAN_BITS | size
 
@@ -67,7 +67,7 @@ def _decimal(text: Bytes, at: int, end: int, scale: int) -> tuple[int, int]:
     number = float(whole)
     for rest in range(at, end):
         number = number * 256 + text[rest]
-    return NUMBER, np.float64(number / 10.0 ** float(scale)).view(np.int64)
+    return NUMBER, bits_of(number / 10.0 ** float(scale))
 
 
 @kernel(_nrt=False, forceinline=True)
@@ -79,11 +79,11 @@ def _scalar(text: Bytes, at: int, end: int, table: Longs, node: int, words: int)
             return -TRUNCATED, MISSING, 0
         bits = 0
         for i in range(4):
-            bits |= np.int64(text[np.uint64(at + i)]) << 8 * i
+            bits |= int64(text[np.uint64(at + i)]) << 8 * i
         if operation == op.FLOAT:
-            return at + 4, NUMBER, np.float64(np.int32(bits).view(np.float32)).view(np.int64)
+            return at + 4, NUMBER, bits_of(float(np.int32(bits).view(np.float32)))
         for i in range(4, 8):
-            bits |= np.int64(text[np.uint64(at + i)]) << 8 * i
+            bits |= int64(text[np.uint64(at + i)]) << 8 * i
         return at + 8, NUMBER, bits
     if operation == op.NULL:
         return at, MISSING, 0
@@ -98,8 +98,7 @@ def _scalar(text: Bytes, at: int, end: int, table: Longs, node: int, words: int)
         if not 0 <= number < second:
             return -BAD_AVRO, MISSING, 0
         return at, TEXT, table[first + number, 2] + words
-    is_text = operation == op.STRING
-    at, span = _span(text, at, end, -1 if is_text else first, is_text)
+    at, span = _span(text, at, end, -1 if operation == op.STRING else first, operation)
     if operation == op.DECIMAL and at >= 0:
         kind, bits = _decimal(text, span >> SPAN_BITS, at, second)
         return at, kind, bits
@@ -111,7 +110,7 @@ def read_avro(sink: Sink, at: int, end: int, table: Longs, words: int, stack: Lo
     """Returns a fault, or 0. `words` moves the table's spans to where its text lies in the sink's."""
     text = sink.text
     node = table[op.ROOT, 1]
-    name = depth = empty_items = np.int64(0)
+    name = depth = empty_items = int64(0)
     while True:
         if table[node, 0] == op.UNION:
             at, branch = _long(text, at, end)
@@ -162,7 +161,7 @@ def read_avro(sink: Sink, at: int, end: int, table: Longs, words: int, stack: Lo
         if table[outer, 0] == op.RECORD:
             node, key = table[node + index, 1], table[node + index, 2] + words
         elif table[outer, 0] == op.MAP:
-            at, key = _span(text, at, end, np.int64(-1), np.bool_(True))
+            at, key = _span(text, at, end, int64(-1), int64(op.STRING))
             if at < 0:
                 return -at
         name = child(sink, stack[top, NAME], key)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from goowe.jit import kernel
-from goowe.records.cells import INTEGER, MISSING, NUMBER, SPAN_BITS, SPAN_MASK, Bytes, Longs
+from goowe.records.cells import INTEGER, MISSING, NUMBER, SPAN_BITS, SPAN_MASK, Bytes, Longs, int64
 
 LONGEST_LONG = 10
 NOT_A_UNION = -1
@@ -48,9 +48,9 @@ def write_rows(
     kind: Bytes, value: Longs, text: Bytes, prefix: int, nulls: Longs, out: Bytes, ends: Longs
 ) -> None:
     """`text` starts with `prefix` bytes of prefix. `nulls` has each field's null branch, or NOT_A_UNION."""
-    at = np.int64(0)
+    at = int64(0)
     for row in range(len(kind)):
-        at = _put_bytes(out, at, text, np.int64(0), prefix)
+        at = _put_bytes(out, at, text, int64(0), prefix)
         for field in range(len(nulls)):
             cell = kind[row, field]
             if nulls[field] != NOT_A_UNION:
@@ -78,14 +78,14 @@ class Predictions(NamedTuple):
 @kernel(_nrt=False)
 def write_prediction_rows(rows: Predictions, text: Bytes, prefix: int, out: Bytes, ends: Longs) -> None:
     """The fields of prediction.avsc, in its order."""
-    at = zero = np.int64(0)
+    at = zero = int64(0)
     for row in range(len(ends)):
         at = _put_bytes(out, at, text, zero, prefix)
-        at = _put_long(out, at, np.int64(rows.predicted[row] >= 0))
+        at = _put_long(out, at, int64(rows.predicted[row] >= 0))
         if rows.predicted[row] >= 0:
             at = _put_string(out, at, text, rows.classes[rows.predicted[row]])
         if rows.widths[row]:
-            at = _put_long(out, at, np.int64(rows.widths[row]))
+            at = _put_long(out, at, int64(rows.widths[row]))
         for label in range(rows.widths[row]):
             at = _put_string(out, at, text, rows.classes[label])
             at = _put_double(out, at, rows.probabilities[row, label])

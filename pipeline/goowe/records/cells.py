@@ -1,6 +1,8 @@
 """Records as cells, each a dotted name and a value: the one form that Avro, JSON and Arrow all become."""
 
-from typing import Any, NamedTuple
+import secrets
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +29,12 @@ LARGEST_WHOLE = 9e18  # Doubles below this fit an int64.
 
 Bytes = NDArray[np.uint8]
 Longs = NDArray[np.int64]
+
+# In a kernel, `int64` widens a byte, and keeps Numba from compiling a callee anew for each literal argument.
+int64 = cast(Callable[[Any], int], np.int64)
+
+# Hash tables multiply by this, so that no sender can choose texts that crowd them. It shows in no result.
+SCATTER = secrets.randbits(62) | 1
 
 
 class Cells(NamedTuple):
@@ -66,6 +74,11 @@ def dotted_name(names: Longs, text: Bytes, name: int) -> str:
     key, parent = names.item(name, KEY), names.item(name, PARENT)
     last = str(~key) if key < 0 else span_text(text, key)
     return f"{dotted_name(names, text, parent)}.{last}" if parent else last
+
+
+@kernel(_nrt=False)
+def bits_of(number: float) -> int:
+    return int64(np.float64(number).view(np.int64))
 
 
 @kernel(_nrt=False)

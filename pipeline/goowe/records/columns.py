@@ -2,7 +2,9 @@
 
 import json
 import math
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,12 +16,14 @@ from goowe.records.cells import hash_text
 from goowe.records.framing import BadRecord
 from goowe.records.known import OWN_CATEGORIES, Known, shared_code
 from goowe.records.options import DEFAULT_OPTIONS, RecordOptions
-from goowe.records.values import MISSING_SPELLINGS, number_text, plain, quote, to_bytes
+from goowe.records.values import LONG_NAME, MISSING_SPELLINGS, REPEATED, number_text, plain, quote, to_bytes
 
 if TYPE_CHECKING:
     from goowe.records.decode import Decoded
 
 _LONGEST_CATEGORY = 64
+_NUMBERS = (float, int)
+_LOWEST, _HIGHEST = -sys.float_info.max, sys.float_info.max
 
 
 class Encoded(NamedTuple):
@@ -83,12 +87,14 @@ class Columns:
         row = [math.nan] * len(self.names)
         numeric, nominal, others = self._numeric, self._nominal, {}
         for name, value in record.items():
-            kind = type(value)
-            if kind is float and name in numeric and value - value == 0:
-                row[numeric[name]] = value
-            elif kind is str and name in nominal and value in (codes := self._codes[nominal[name]]):
+            if name in numeric and isinstance(value, _NUMBERS) and _LOWEST <= value <= _HIGHEST:
+                if value is not True and value is not False:
+                    row[numeric[name]] = value
+                    continue
+            elif name in nominal and type(value) is str and value in (codes := self._codes[nominal[name]]):
                 row[nominal[name]] = codes[value]
-            else:
+                continue
+            if value is not None:
                 others[name] = value
         if others:
             self._settle(_flatten(plain(others), "", {}), row, grow)
@@ -103,16 +109,14 @@ class Columns:
                 texts[name] = value if isinstance(value, str) else number_text(value)
             elif grow and self.options.is_feature(name) and not _spells_missing(value):
                 if len(to_bytes(name)) > MAX_NAME_BYTES:
-                    raise BadRecord(
-                        f"The name of the field {quote(name)} is longer than {MAX_NAME_BYTES} bytes."
-                    )
+                    raise BadRecord(LONG_NAME.format(quote(name)))
                 new_columns.append(name)
                 if isinstance(value, str) or self.options.is_nominal(name):
                     texts[name] = value if isinstance(value, str) else number_text(value)
         if len(self) + len(new_columns) > MAX_FEATURES:
             raise BadRecord(
-                f"The field {quote(new_columns[MAX_FEATURES - len(self)])} is past the limit of {MAX_FEATURES} "
-                "features. If fields are named after ids or other data, leave them out with --drop."
+                f"The field {quote(new_columns[MAX_FEATURES - len(self)])} is past the limit of "
+                f"{MAX_FEATURES} features. If fields are named after ids, leave them out with --drop."
             )
         hashes = {name: hash_text(text) for name, text in texts.items()}
 
@@ -148,6 +152,21 @@ class Columns:
         self._codes[column][text] = len(self._codes[column])
         self._hashes[column].append(text_hash)
 
+    @contextmanager
+    def atomically(self) -> Iterator[None]:
+        """If the block raises, forget the columns and categories that came in it."""
+        counts = list(map(len, self._codes))
+        try:
+            yield
+        except BaseException:
+            kept = list(zip(self.names, self.nominal, self._codes, self._hashes, counts, strict=False))
+            self._clear()
+            for column, (name, nominal, codes, hashes, count) in enumerate(kept):
+                self._add_column(name, nominal)
+                for text, text_hash in zip(codes, hashes[:count], strict=False):
+                    self._add_category(column, text, text_hash)
+            raise
+
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         texts = json.dumps({"names": self.names, "categories": [list(codes) for codes in self._codes]})
         return {
@@ -179,7 +198,7 @@ def _flatten(value: Any, prefix: str, into: dict[str, Any]) -> dict[str, Any]:
             _flatten(item, name + ".", into)
         elif item is not None and item != "" and (not isinstance(item, float) or math.isfinite(item)):
             if name in into:
-                raise BadRecord(f"The field {quote(name)} appears twice.")
+                raise BadRecord(REPEATED.format(quote(name)))
             into[name] = str(item).lower() if isinstance(item, bool) else item
     return into
 

@@ -1,11 +1,13 @@
 """Feature and label records, from Kafka or from Arrow, as the task takes them."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from goowe.limits import MAX_CLASSES
 from goowe.records.arrow import cells_of_batch, flat_column
 from goowe.records.cells import INTEGER, MISSING, NUMBER, TEXT, Cells, Longs, as_texts, span_text
 from goowe.records.framing import BadRecord, SchemaLookup
@@ -13,11 +15,12 @@ from goowe.records.options import DEFAULT_OPTIONS, STEP_FIELD, RecordOptions
 from goowe.records.parse import TOMBSTONE, Parsed, Parser
 from goowe.records.raw import RawRecords
 from goowe.records.sink import KEY_FIELD, LABEL_FIELD, STEP, TIME_FIELD
-from goowe.records.values import label_text, quote, time_number, to_text
+from goowe.records.values import label_text, quote, time_number
 
 __all__ = ["Decoded", "Decoder", "features_from_arrow", "label_text", "labels_from_arrow"]
 
 _NO_LABELS = pa.nulls(0, pa.string())
+_class_of = lru_cache(maxsize=4 * MAX_CLASSES, typed=True)(label_text)
 _LAST_TIME = 253_402_300_800_000  # The year 10000.
 
 
@@ -135,7 +138,7 @@ def _times(parsed: Parsed, stamps: Longs, name: str | None) -> Longs:
     for row in (~sound).nonzero()[0].tolist():
         problem = "is missing" if kind[row] == MISSING else "is neither a time since 1970 nor ISO 8601"
         parsed.faults.setdefault(row, f"The time field {quote(name)} {problem}.")
-    return np.where(sound, np.floor(times), stamps).astype(np.int64)
+    return np.where(sound, np.rint(times), stamps).astype(np.int64)
 
 
 def _classes(labels: pa.Array, faults: dict[int, str], absent: str) -> pa.StringArray:
@@ -145,7 +148,7 @@ def _classes(labels: pa.Array, faults: dict[int, str], absent: str) -> pa.String
     causes = {}
     for index, label in enumerate(encoded.dictionary.to_pylist()):
         try:
-            classes.append(label_text(to_text(label) if isinstance(label, bytes) else label))
+            classes.append(_class_of(label))
         except BadRecord as fault:
             classes.append(None)
             causes[index] = str(fault) if label else absent

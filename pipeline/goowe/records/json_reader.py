@@ -4,7 +4,7 @@ import numpy as np
 
 from goowe.jit import kernel
 from goowe.limits import MAX_NESTING
-from goowe.records.cells import INTEGER, MISSING, SPAN_BITS, TEXT, Bytes, Longs
+from goowe.records.cells import INTEGER, MISSING, SPAN_BITS, TEXT, Bytes, Longs, int64
 from goowe.records.sink import (
     BAD_JSON,
     BAD_TEXT,
@@ -34,7 +34,7 @@ CLOSER, NAME, DONE = range(3)
 
 @kernel(_nrt=False, forceinline=True)
 def _peek(text: Bytes, at: int, end: int) -> int:
-    return np.int64(text[np.uint64(at)]) if at < end else -1
+    return int64(text[np.uint64(at)]) if at < end else -1
 
 
 @kernel(_nrt=False)
@@ -126,9 +126,9 @@ def _number_or_word(text: Bytes, start: int, end: int) -> tuple[int, int, int]:
         while at < first + 8 and 97 <= _peek(text, at, end) | LOWER_CASE <= 122:
             word = word << 8 | text[at]
             at += 1
-        if word == INFINITY or (not negative and (word == NULL or word == NAN)):
+        if word == INFINITY or (not negative and (word in (NULL, NAN))):
             return at, MISSING, 0
-        if not negative and (word == TRUE or word == FALSE):
+        if not negative and word in (TRUE, FALSE):
             return at, TEXT, TRUE_SPAN if word == TRUE else FALSE_SPAN
         return -BAD_JSON, MISSING, 0
     whole_end = at
@@ -138,7 +138,7 @@ def _number_or_word(text: Bytes, start: int, end: int) -> tuple[int, int, int]:
         sound &= at > whole_end + 1
     if _peek(text, at, end) | LOWER_CASE == LETTER_E:
         sign = _peek(text, at + 1, end)
-        exponent = at + 1 + (sign == PLUS or sign == MINUS)
+        exponent = at + 1 + (sign in (PLUS, MINUS))
         at = _skip_digits(text, exponent, end)
         sound &= at > exponent
     if not sound:
@@ -147,8 +147,8 @@ def _number_or_word(text: Bytes, start: int, end: int) -> tuple[int, int, int]:
         return at, DIGITS, start << SPAN_BITS | at - start
     number = 0
     for i in range(first, at):
-        digit = np.int64(text[i]) - ZERO
-        if number > (0x7FFFFFFFFFFFFFFF - digit) // 10:
+        digit = int64(text[i]) - ZERO
+        if i - first >= 18 and number > (0x7FFFFFFFFFFFFFFF - digit) // 10:
             return at, LONG_DIGITS, start << SPAN_BITS | at - start
         number = number * 10 + digit
     return at, INTEGER, -number if negative else number
@@ -174,7 +174,7 @@ def read_json(sink: Sink, at: int, end: int, stack: Longs, bare: bool) -> int:
     text = sink.text
     if end - at >= 3 and text[at] == 0xEF and text[at + 1] == 0xBB and text[at + 2] == 0xBF:
         at += 3
-    name = depth = np.int64(0)
+    name = depth = int64(0)
     is_record = True
     while True:
         at = _skip_space(text, at, end)
@@ -183,7 +183,7 @@ def read_json(sink: Sink, at: int, end: int, stack: Longs, bare: bool) -> int:
             if byte == OPEN_ARRAY:
                 return NOT_A_RECORD
             is_record = bare
-        if byte == OPEN_OBJECT or byte == OPEN_ARRAY:
+        if byte in (OPEN_OBJECT, OPEN_ARRAY):
             if depth == MAX_NESTING:
                 return TOO_DEEP
             stack[depth, CLOSER] = CLOSE_OBJECT if byte == OPEN_OBJECT else CLOSE_ARRAY

@@ -11,6 +11,7 @@ from goowe.records.cells import (
     INTEGER,
     MISSING,
     NUMBER,
+    SCATTER,
     SPAN_MASK,
     TEXT,
     Cells,
@@ -18,6 +19,7 @@ from goowe.records.cells import (
     hash_digits,
     hash_span,
     hash_text,
+    int64,
     whole_number,
 )
 from goowe.records.values import MISSING_SPELLINGS
@@ -33,8 +35,8 @@ _ABSENT = _NUMERIC = -1
 def _find(table: Longs, scope: int, text_hash: int) -> tuple[int, int]:
     """The slot that holds an entry, or else the empty one where it belongs; and the entry's key."""
     key = text_hash + scope * 0x2545F4914F6CDD1D
-    mask = len(table) - 1
-    slot = (key * 0x5851F42D4C957F2D >> 32) & mask
+    mask = len(table) - 2
+    slot = (key * table[-1, 0] >> 32) & mask
     while table[slot, 1] != _ABSENT and table[slot, 0] != key:
         slot = (slot + 1) & mask
     return slot, key
@@ -51,9 +53,16 @@ def _put(table: Longs, scope: int, text_hash: int, value: int) -> None:
     table[slot, 0], table[slot, 1] = key, value
 
 
+def _empty_table(slots: int) -> Longs:
+    """Rows of a key and a value, and a last row that holds the multiplier."""
+    table = np.full((slots + 1, 2), _ABSENT, np.int64)
+    table[-1, 0] = SCATTER
+    return table
+
+
 class Known:
     def __init__(self) -> None:
-        self._table = np.full((256, 2), _ABSENT, np.int64)
+        self._table = _empty_table(256)
         self._entries = 0
         self._categories = np.full(MAX_FEATURES, _NUMERIC, np.int64)  # Their count, by column.
         for spelling in MISSING_SPELLINGS:
@@ -70,7 +79,7 @@ class Known:
     def _add(self, scope: int, text_hash: int, value: int) -> None:
         self._entries += 1
         if 3 * self._entries > len(self._table):
-            old, self._table = self._table, np.full((2 * len(self._table), 2), _ABSENT, np.int64)
+            old, self._table = self._table, _empty_table(2 * (len(self._table) - 1))
             for key, kept in old[old[:, 1] != _ABSENT].tolist():
                 _put(self._table, 0, key, kept)
         _put(self._table, scope, text_hash, value)
@@ -102,21 +111,21 @@ def _encode(
             number = float(bits) if kind == INTEGER else np.int64(bits).view(np.float64)
             if kind == MISSING or (kind == NUMBER and number - number != 0):
                 continue
-            column = _get(table, np.int64(_COLUMN_NAMES), cells.names[cells.name[cell], HASH])
+            column = _get(table, int64(_COLUMN_NAMES), cells.names[cells.name[cell], HASH])
             if column == _ABSENT and not grow:
                 continue
             is_nominal = column != _ABSENT and categories[column] != _NUMERIC
             if kind == TEXT:
-                text_hash = hash_span(cells.text, bits, np.int64(EMPTY_HASH))
+                text_hash = hash_span(cells.text, bits, int64(EMPTY_HASH))
                 if not is_nominal or bits & SPAN_MASK == 0:
-                    if _get(table, np.int64(_MISSING_SPELLINGS), text_hash) == _ABSENT:
+                    if _get(table, int64(_MISSING_SPELLINGS), text_hash) == _ABSENT:
                         return row
                     continue
             elif is_nominal:
                 is_whole, whole = whole_number(kind, bits)
                 if not is_whole:
                     return row
-                text_hash = hash_digits(whole, np.int64(EMPTY_HASH))
+                text_hash = hash_digits(whole, int64(EMPTY_HASH))
             elif column == _ABSENT:
                 return row
             else:

@@ -1,6 +1,5 @@
 """A batch of values, in any mix of formats and schemas, to cells. A bad record harms no other."""
 
-import secrets
 from collections.abc import Sequence
 from typing import NamedTuple
 from uuid import UUID
@@ -9,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from goowe.jit import kernel
-from goowe.limits import MAX_FEATURES, MAX_NAME_BYTES, MAX_NESTING, MAX_RECORD_BYTES
+from goowe.limits import MAX_FEATURES, MAX_FIELDS, MAX_NESTING, MAX_RECORD_BYTES
 from goowe.records import framing, values
 from goowe.records import sink as codes
 from goowe.records.avro_program import Program, compile_schema
@@ -18,6 +17,7 @@ from goowe.records.cells import (
     EMPTY_HASH,
     NAME_COLUMNS,
     NUMBER,
+    SCATTER,
     SPAN_BITS,
     TEXT,
     Bytes,
@@ -27,6 +27,7 @@ from goowe.records.cells import (
     dotted_name,
     hash_span,
     hash_text,
+    int64,
     offsets_and_bytes,
 )
 from goowe.records.framing import BadRecord, SchemaLookup
@@ -39,11 +40,12 @@ CAUSES = {
     codes.TOO_LARGE: f"The record is larger than {MAX_RECORD_BYTES} bytes.",
     codes.TOO_DEEP: values.TOO_DEEP,
     codes.TOO_MANY: f"The record has more than {MAX_FEATURES} features. Leave some out with --drop.",
-    codes.LONG_NAME: f"The name of the field {{}} is longer than {MAX_NAME_BYTES} bytes.",
-    codes.REPEATED: "The field {} appears twice.",
+    codes.TOO_WIDE: f"The record has more than {MAX_FIELDS} fields and items.",
+    codes.LONG_NAME: values.LONG_NAME,
+    codes.REPEATED: values.REPEATED,
     codes.NOT_A_RECORD: "The value is not a JSON object or an Avro record.",
     codes.BAD_JSON: "The value is not valid JSON, nor Avro with a schema id.",
-    codes.BAD_TEXT: "The value holds text that is not valid UTF-8 text.",
+    codes.BAD_TEXT: "The value holds bytes that are not UTF-8 text.",
     codes.TRUNCATED: "The Avro record is truncated.",
     codes.TRAILING: "The Avro record has trailing bytes.",
     codes.BAD_AVRO: "The Avro record does not fit its schema: a length, count or index is out of range.",
@@ -52,8 +54,6 @@ CAUSES = {
 # In place of the first row of an Avro program.
 JSON, UNREADABLE = -1, -2
 
-# Random, so that no sender can choose names that crowd one part of the index. It shows in no result.
-_SCATTER = secrets.randbits(62) | 1
 _prefix_size = kernel(_nrt=False)(framing.prefix_size)
 
 
@@ -107,8 +107,8 @@ class Parser:
             faults[row] = CAUSES[found[row, 0]].format(values.quote(name))
         if array.null_count:
             faults |= {row: TOMBSTONE for row, record in enumerate(records) if record is None}
-        kind, value = (part[: SPECIALS * rows].reshape(SPECIALS, rows) for part in (cells.kind, cells.value))
-        return Parsed(cells, kind, value, faults)
+        kind, value = cells.kind[: SPECIALS * rows], cells.value[: SPECIALS * rows]
+        return Parsed(cells, kind.reshape(SPECIALS, rows), value.reshape(SPECIALS, rows), faults)
 
     def _link(
         self, frames: list[bytes | None], group: Longs, lookup: SchemaLookup | None, text_size: int
@@ -147,7 +147,7 @@ class Parser:
         kind[:specials] = value[:specials] = 0
         names = np.empty((name_count, NAME_COLUMNS), np.int64)
         names[0] = (EMPTY_HASH, 0, 0, 0, self._root_role, -1)
-        state = np.array([specials, 1, 0, rows, 0, 0, 0, _SCATTER], np.int64)
+        state = np.array([specials, 1, 0, rows, 0, 0, 0, 0, SCATTER], np.int64)
         return Sink(text, name, kind, value, names, np.zeros(2 * name_count, np.int32), self._rules, state)
 
 
@@ -181,7 +181,7 @@ def _hash_prefixes(text: Bytes, offsets: Longs, starts: Longs, hashes: Longs) ->
         if size:
             size = min(size, _prefix_size(text[at], text[at + min(size - 1, 1)]))
         starts[row] = at + size
-        hashes[row] = hash_span(text, at << SPAN_BITS | size, np.int64(EMPTY_HASH))
+        hashes[row] = hash_span(text, at << SPAN_BITS | size, int64(EMPTY_HASH))
         runs += row == 0 or hashes[row] != hashes[row - 1]
     return runs
 
@@ -193,7 +193,7 @@ def _read_batch(sink: Sink, batch: _Batch, stack: Longs, bare: bool, starts: Lon
     for row in range(len(batch.ends)):
         starts[row] = state[FIRST_CELL] = state[CELLS]
         state[ROW] = row
-        state[FAULT] = state[CULPRIT] = 0
+        state[FAULT] = state[CULPRIT] = state[codes.FIELDS] = 0
         at, end = batch.starts[row], batch.ends[row]
         first, words = batch.readers[batch.group[row], 0], batch.readers[batch.group[row], 1]
         fault = 0

@@ -8,9 +8,12 @@ from typing import Any
 import fastavro
 import orjson
 
+from goowe.limits import MAX_FIELDS
 from goowe.records import framing
 from goowe.records.framing import BadRecord, SchemaLookup
 from goowe.records.raw import Headers
+
+_PRIMITIVES = ("null", "boolean", "int", "long", "float", "double", "bytes", "string")
 
 
 def read_value(value: bytes | None, headers: Headers | None, lookup: SchemaLookup) -> Any:
@@ -48,9 +51,40 @@ def read_values(
 def _parse(schema_json: str) -> Any:
     try:
         schema = orjson.loads(schema_json)
-        return None if framing.is_json_schema(schema) else fastavro.parse_schema(schema)
+        if framing.is_json_schema(schema):
+            return None
+        parsed = fastavro.parse_schema(schema)
+        _require_bounded(parsed, {})
     except Exception as error:  # fastavro has no one class for a bad schema, nor for a bad record.
-        raise BadRecord(f"The record's schema is not valid Avro ({error!r:.100}).") from None
+        raise BadRecord(f"The record's schema cannot be used ({error!r:.100}).") from None
+    return parsed
+
+
+def _require_bounded(schema: Any, named: dict[str, tuple[int, bool]]) -> tuple[int, bool]:
+    """Refuse the types with which a few bytes could keep fastavro busy for ever.
+
+    Returns the count of the type's parts, and whether its values take any bytes.
+    """
+    if isinstance(schema, list):
+        return max(_require_bounded(branch, named)[0] for branch in schema), True
+    kind = schema if isinstance(schema, str) else schema["type"]
+    if kind in _PRIMITIVES:
+        return 1, kind != "null"
+    if isinstance(schema, str):
+        if schema not in named:
+            raise ValueError(f"the type {schema} holds itself")
+        return named[schema]
+    if kind in ("array", "map"):
+        size, takes_bytes = _require_bounded(schema["items" if kind == "array" else "values"], named)
+        if kind == "array" and not takes_bytes:
+            raise ValueError("an array's items are always empty")
+        return size + 1, True
+    parts = [_require_bounded(field["type"], named) for field in schema.get("fields", ())]
+    size = 1 + sum(size for size, _ in parts)
+    if size > MAX_FIELDS:
+        raise ValueError(f"it has more than {MAX_FIELDS} fields")
+    takes_bytes = kind == "enum" or schema.get("size", 0) > 0 or any(some for _, some in parts)
+    return named.setdefault(schema["name"], (size, takes_bytes))
 
 
 def _read(body: bytes, schema: Any) -> Any:

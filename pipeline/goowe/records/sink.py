@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from goowe.jit import kernel
-from goowe.limits import MAX_FEATURES, MAX_NAME_BYTES
+from goowe.limits import MAX_FEATURES, MAX_FIELDS, MAX_NAME_BYTES
 from goowe.records.cells import (
     HASH,
     HASH_PRIME,
@@ -42,6 +42,7 @@ DROPPED = 1 << SPECIALS
     TOO_LARGE,
     TOO_DEEP,
     TOO_MANY,
+    TOO_WIDE,
     LONG_NAME,
     REPEATED,
     NOT_A_RECORD,
@@ -50,10 +51,10 @@ DROPPED = 1 << SPECIALS
     TRUNCATED,
     TRAILING,
     BAD_AVRO,
-) = range(13)
+) = range(14)
 
 # The entries of Sink.state.
-CELLS, NAMES, ROW, ROWS, FIRST_CELL, FAULT, CULPRIT, SCATTER = range(8)
+CELLS, NAMES, ROW, ROWS, FIRST_CELL, FIELDS, FAULT, CULPRIT, SCATTER = range(9)
 
 # The text buffer starts with these two words.
 WORDS = b"falsetrue"
@@ -112,7 +113,10 @@ def _add_name(sink: Sink, parent: int, key: int, before: int, name_hash: int) ->
 
 @kernel(_nrt=False, forceinline=True)
 def child(sink: Sink, parent: int, key: int) -> int:
-    """The name of the field `key` inside `parent`, or -NAMES_FULL."""
+    """The name of the field `key` inside `parent`, or the negative of a fault."""
+    sink.state[FIELDS] += 1
+    if sink.state[FIELDS] > MAX_FIELDS:
+        return -TOO_WIDE
     before = sink.names[parent, HASH]
     if parent:
         before = (before ^ DOT) * HASH_PRIME

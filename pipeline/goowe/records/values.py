@@ -19,6 +19,8 @@ MISSING_SPELLINGS = frozenset(
     for spelling in (word, word.lower(), word.upper())
 )
 TOO_DEEP = f"The record is nested more than {MAX_NESTING} deep."
+LONG_NAME = f"The name of the field {{}} is longer than {MAX_NAME_BYTES} bytes."
+REPEATED = "The field {} appears twice."
 
 _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

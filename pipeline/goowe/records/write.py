@@ -87,7 +87,7 @@ class Writer:
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
         if self.format == "json":
             rows = zip(*map(_python_column, columns.values()), strict=True) if columns else [()] * len(batch)
-            return _json_rows(list(columns), rows)
+            return _json_values(map(dict, map(zip, repeat(list(columns)), rows)))
         ordered = [columns[name] if name in columns else pa.nulls(len(batch)) for name in self._fields]
         nulls = list(map(_null_branch, self._fields.values(), ordered))
         if None in nulls:
@@ -104,7 +104,7 @@ class Writer:
 
     def write_dicts(self, records: Iterable[Mapping[str, Any]]) -> list[bytes]:
         if self.format == "json":
-            return [orjson.dumps(record, option=orjson.OPT_SERIALIZE_NUMPY) for record in records]
+            return _json_values(records)
         values = []
         for record in records:
             out = BytesIO()
@@ -134,9 +134,10 @@ def _python_column(column: pa.Array) -> list[Any]:
     return flat.to_numpy(zero_copy_only=False).tolist()
 
 
-def _json_rows(names: Sequence[str], rows: Iterable[Iterable[Any]]) -> list[bytes]:
-    # Sliced, as orjson leaves each value in a buffer of some kilobytes.
-    return list(map(bytes, map(memoryview, map(orjson.dumps, map(dict, map(zip, repeat(names), rows))))))
+def _json_values(records: Iterable[Mapping[str, Any]]) -> list[bytes]:
+    # Copied, as orjson leaves each value in a buffer of 4 kB.
+    dumps, numpy = orjson.dumps, orjson.OPT_SERIALIZE_NUMPY
+    return [bytes(memoryview(dumps(record, option=numpy))) for record in records]
 
 
 def _split(offsets: Longs, out: Bytes) -> list[bytes]:
@@ -160,26 +161,23 @@ def write_predictions(
         return []
     if max(widths.max(), predicted.max() + 1) > min(len(classes), probabilities.shape[1]):
         raise ValueError("A prediction has more classes than were given.")
+    rest = [np.array(column, np.int64) for column in (learned, times, offsets)]
+    probabilities = np.array(probabilities, np.float64, order="C")
     if writer.format == "json":
-        labels = map([*classes, None].__getitem__, predicted.tolist())
-        shares = probabilities.tolist()
-        if widths.min() < probabilities.shape[1]:
-            shares = [row[:width] for row, width in zip(shares, widths.tolist(), strict=True)]
-        by_class = map(dict, map(zip, repeat(classes), shares))
-        columns = labels, by_class, learned.tolist(), times.tolist(), [partition] * rows, offsets.tolist()
-        names = "label", "probabilities", "learned", "time", "partition", "offset"
-        return _json_rows(names, zip(*columns, strict=True))
+        return _json_predictions(classes, probabilities, widths, predicted, partition, rest)
     text, spans = bytearray(writer.prefix), []
     for raw in map(str.encode, classes):
         spans.append(len(text) << SPAN_BITS | len(raw))
         text += raw
     predictions = avro_writer.Predictions(
         np.array(spans, np.int64),
-        np.array(probabilities, np.float64, order="C").view(np.int64),
-        *(np.array(column, np.int32) for column in (widths, predicted)),
-        *(np.array(column, np.int64) for column in (learned, times)),
+        probabilities.view(np.int64),
+        np.array(widths, np.int32),
+        np.array(predicted, np.int32),
+        rest[0],
+        rest[1],
         int(partition),
-        np.array(offsets, np.int64),
+        rest[2],
     )
     out = np.empty(rows * (2 * len(text) + LONGEST_LONG * (len(classes) + 7)), np.uint8)
     bounds = np.zeros(rows + 1, np.int64)
@@ -187,6 +185,30 @@ def write_predictions(
         predictions, np.frombuffer(text, np.uint8), len(writer.prefix), out, bounds[1:]
     )
     return _split(bounds, out)
+
+
+def _json_predictions(
+    classes: Sequence[str],
+    probabilities: NDArray[np.float64],
+    widths: NDArray[np.int32],
+    predicted: NDArray[np.int32],
+    partition: int,
+    learned_times_offsets: list[Longs],
+) -> list[bytes]:
+    """Fills in a template for each run of rows with the same classes, to spare building two dicts a row."""
+    names = list(map(orjson.dumps, classes))
+    labels = list(map([*names, b"null"].__getitem__, predicted.tolist()))
+    values: list[bytes] = []
+    for start, stop in pairwise([0, *((widths[1:] != widths[:-1]).nonzero()[0] + 1), len(widths)]):
+        width = widths[start]
+        template = b'{"label":%%b,"probabilities":{%b},"learned":%%d,"time":%%d,"partition":%d,"offset":%%d}'
+        template %= b",".join(name.replace(b"%", b"%%") + b":%b" for name in names[:width]), partition
+        numbers = probabilities[start:stop, :width].ravel()
+        shares = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
+        columns = [shares[label::width] for label in range(width)]
+        columns += [column[start:stop].tolist() for column in learned_times_offsets]
+        values += map(template.__mod__, zip(labels[start:stop], *columns, strict=True))
+    return values
 
 
 def write_weights(writer: Writer, log: "WeightLog", kinds: Sequence[str], partition: int) -> list[bytes]:
