@@ -40,7 +40,7 @@ def test_numbers_out_of_range_are_missing_or_rounded():
 
 def test_a_mangled_record_is_refused_exactly_when_python_refuses_it():
     rng = random.Random(1)
-    sound = '{"aa": [1, -2.5e+3, true,null],"bb":{"c":"é\\n\\ud83d\\ude00€"}, "d":NaN, "e": 0.10}'.encode()
+    sound = '{"aaa":[1, -2.5e+3,true,null],"bbb":{"c":"é\\n\\ud83d\\ude00€"}, "ddd":NaN,"fff":0.10}'.encode()
     values = []
     for _ in range(10_000):
         value = bytearray(sound)
