@@ -1,0 +1,131 @@
+"""CSV, TSV and their kin, parsed a block at a time by Arrow."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from goowe_replay.errors import SourceError
+from goowe_replay.files.input import Input, after_last_line, excerpt
+from goowe_replay.files.layout import find_layout
+from goowe_replay.files.numbers import MISSING
+from goowe_replay.files.settings import FileSettings
+from goowe_replay.files.table import Table, Text
+from goowe_replay.rows import NOMINAL
+
+_TOTAL = re.compile(rb'(?i)"?(?:grand )?(?:totals?|sum|summe|gesamt)\b')
+
+
+def parse_block(
+    block: bytes, names: list[str], parse: csv.ParseOptions, convert: csv.ConvertOptions
+) -> pa.RecordBatch:
+    """One call into Arrow, which runs on this thread and without Python's lock."""
+    read = csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1)
+    table = csv.read_csv(pa.BufferReader(block), read, parse, convert)
+    batches = table.combine_chunks().to_batches()
+    return batches[0] if batches else pa.RecordBatch.from_pylist([], table.schema)
+
+
+class Delimited(Table):
+    text = Text.ANYTHING
+
+    def __init__(self, file: Input, settings: FileSettings) -> None:
+        self._file = file
+        separator = settings.separator or ("tab" if settings.file_format == "tsv" else None)
+        self._layout = layout = find_layout(file.head, file.is_all_head, separator, settings.header)
+        self.written = layout.written
+        self.european = layout.separator == ";"
+        self._separator = layout.separator.encode()
+        self._numbers: set[str] = set()
+        self._rows_done = 0
+        between = re.escape(self._separator)
+        # A quote opens a value only at the value's start; elsewhere it is a sign for inches.
+        edge = between + (rb" \r\n" if layout.spaced else rb"\r\n")
+        self._whole_rows = re.compile(
+            rb'(?:(?:[^"\r\n]++|(?<![^%b])"(?:[^"]++|"")*+"|(?<=[^%b])")*+[\r\n])*+' % (edge, edge)
+        )
+        self._empty_rows = re.compile(rb'(?<![^\r\n])(?:[%b ]|"")++(?=[\r\n])' % between)
+
+    def expect_numbers(self, names: set[str]) -> None:
+        self._numbers = names
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        for block, is_last in self._file.blocks(self._layout.start, self._after_last_row):
+            block = self._tidied(self._without_totals(block) if is_last else block)
+            batch = self._parse(block)
+            self._file.size_blocks_like(block, batch)
+            self._rows_done += len(batch)
+            yield batch
+
+    def _after_last_row(self, block: bytes) -> int:
+        end = after_last_line(block)
+        if b'"' not in block or block.count(b'"', 0, end) % 2 == 0:
+            return end
+        rows = self._whole_rows.match(block)
+        return rows.end() if rows else 0
+
+    def _without_totals(self, block: bytes) -> bytes:
+        """A spreadsheet's last row may hold sums, under a word that no other row starts with."""
+        filled = block.rstrip(b'\r\n "' + self._separator)
+        start = after_last_line(filled)
+        total = _TOTAL.match(filled, start)
+        cells = block[start:].splitlines()[0].split(self._separator)[: len(self._layout.written)]
+        if total and total[0] not in block[:start] and not all(cell.strip(b' "') for cell in cells):
+            return block[:start] + b"\n"
+        return block
+
+    def _tidied(self, block: bytes) -> bytes:
+        if self._separator == b" ":
+            return re.sub(rb"(?m)^ +| +(?=[ \r\n])", b"", block)
+        if self._layout.spaced:
+            block = block.replace(self._separator + b' "', self._separator + b'"')
+        return block
+
+    def _parse(self, block: bytes) -> pa.RecordBatch:
+        batch = None
+        if self._numbers:
+            with suppress(pa.ArrowInvalid):
+                batch = self._parse_as(block, self._numbers)
+        if batch is None:
+            # As text, so that a number in another notation can be read, and a bad one named.
+            block.decode()
+            batch = self._parse_as(block, set())
+        if all(map(_has_a_gap, batch.columns)) and self._empty_rows.search(block):
+            return self._parse(self._empty_rows.sub(b"", block))
+        return batch
+
+    def _parse_as(self, block: bytes, numbers: set[str]) -> pa.RecordBatch:
+        names = self._layout.names
+        ragged: list[csv.InvalidRow] = []
+
+        def skip_if_empty(row: csv.InvalidRow) -> str:
+            if row.text.strip(f' \t"\x1a{self._layout.separator}') in ("", "```"):
+                return "skip"
+            ragged.append(row)
+            return "error"
+
+        parse = csv.ParseOptions(
+            delimiter=self._layout.separator, newlines_in_values=True, invalid_row_handler=skip_if_empty
+        )
+        types = {name: pa.float64() if name in numbers else NOMINAL for name in names}
+        try:
+            return parse_block(
+                block, names, parse, csv.ConvertOptions(column_types=types, null_values=MISSING)
+            )
+        except pa.ArrowInvalid:
+            if not ragged:
+                raise
+        row = ragged[0]
+        raise SourceError(
+            f"data row {self._rows_done + row.number:,} has {row.actual_columns} values, not "
+            f"{row.expected_columns}: {excerpt(row.text)}."
+        )
+
+
+def _has_a_gap(column: pa.Array) -> bool:
+    if column.type != NOMINAL:
+        return bool(column.null_count)
+    return bool(pc.index(pc.ascii_trim_whitespace(column.dictionary), "").as_py() >= 0)

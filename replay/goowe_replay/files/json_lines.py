@@ -1,0 +1,83 @@
+"""JSON Lines. Arrow parses a block whose keys and types are known; Python reads any other."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.json
+
+from goowe_replay.errors import SourceError
+from goowe_replay.files.input import Input, excerpt
+from goowe_replay.files.nested import batches_of, flattened
+from goowe_replay.files.settings import FileSettings
+from goowe_replay.files.table import Table, Text
+from goowe_replay.limits import MAX_NESTING
+
+
+def _merged(old: pa.DataType, new: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(old) and pa.types.is_struct(new):
+        types = {field.name: field.type for field in old}
+        return pa.struct(
+            types | {field.name: _merged(types.get(field.name, pa.null()), field.type) for field in new}
+        )
+    return old if new == pa.null() or (old, new) == (pa.float64(), pa.int64()) else new
+
+
+class JsonLines(Table):
+    text = Text.QUOTED
+    grows = True
+
+    def __init__(self, file: Input, settings: FileSettings) -> None:
+        if file.head.lstrip().startswith(b"["):
+            raise SourceError("it is one JSON array, not an object a line; convert it with: jq -c '.[]'")
+        self._file = file
+        self._record = pa.struct([])
+        self._rows_done = 0
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        for block, _ in self._file.blocks():
+            for batch in self._parse_known(block) or self._parse_any(block):
+                flat = flattened(batch)
+                self.written = self.written or flat.schema.names
+                self._rows_done += len(flat)
+                # In the order of their names, as that of the keys means nothing.
+                yield flat.select(sorted(flat.schema.names))
+
+    def _parse_known(self, block: bytes) -> list[pa.RecordBatch]:
+        if not len(self._record):
+            return []
+        read = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
+        parse = pyarrow.json.ParseOptions(pa.schema(self._record), unexpected_field_behavior="error")
+        try:
+            table = pyarrow.json.read_json(pa.BufferReader(block), read, parse)
+            table.validate(full=True)
+        except pa.ArrowException:
+            return []
+        batches: list[pa.RecordBatch] = table.to_batches()
+        if batches:
+            self._file.size_blocks_like(block, batches[0])
+        return batches
+
+    def _parse_any(self, block: bytes) -> Iterator[pa.RecordBatch]:
+        lines = [line for line in block.splitlines() if line.strip()]
+        records = [self._parse_line(line, row) for row, line in enumerate(lines, self._rows_done + 1)]
+        for batch in batches_of(records):
+            self._record = _merged(self._record, pa.struct(batch.schema))
+            yield batch
+
+    @staticmethod
+    def _parse_line(line: bytes, row: int) -> dict[str, Any]:
+        text = line.decode()
+        try:
+            record = json.loads(text)
+        except RecursionError:
+            raise SourceError(f"data row {row:,} is nested over {MAX_NESTING} levels deep.") from None
+        except ValueError as error:
+            cause = error.msg if isinstance(error, json.JSONDecodeError) else "a number is too long"
+            raise SourceError(
+                f"data row {row:,} is not one JSON object on one line ({cause}): {excerpt(text)}."
+            ) from None
+        if not isinstance(record, dict):
+            raise SourceError(f"data row {row:,} is not a JSON object: {excerpt(text)}.")
+        return record

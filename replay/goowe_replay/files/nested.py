@@ -1,0 +1,169 @@
+"""Nested records as flat columns: `card.country` for a record's field, and `scores.0` for a list's item."""
+
+from collections.abc import Iterator
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from goowe_replay.errors import SourceError
+from goowe_replay.files.input import excerpt
+from goowe_replay.files.numbers import without_nan
+from goowe_replay.limits import MAX_COLUMNS, MAX_NESTING
+from goowe_replay.names import UniqueNames
+from goowe_replay.rows import batch_rows
+
+_TIME = pa.timestamp("us", "UTC")
+_LEAVES = {
+    bool: pa.bool_(),
+    int: pa.int64(),
+    float: pa.float64(),
+    Decimal: pa.float64(),
+    datetime: _TIME,
+    date: _TIME,
+}
+
+
+def _too_wide(name: str) -> SourceError:
+    return SourceError(
+        f"it has over {MAX_COLUMNS:,} columns, counting those in {excerpt(name or 'its records')}."
+    )
+
+
+def _too_deep(name: str) -> SourceError:
+    return SourceError(f"{excerpt(name)} is nested over {MAX_NESTING} levels deep.")
+
+
+def _leaves(name: str, column: pa.Array, depth: int) -> Iterator[tuple[str, pa.Array]]:
+    kind = column.type
+    if depth > MAX_NESTING:
+        raise _too_deep(name)
+    if pa.types.is_struct(kind):
+        for field, child in zip(kind, column.flatten(), strict=True):
+            yield from _leaves(f"{name}.{field.name}", child, depth + 1)
+    elif pa.types.is_map(kind):
+        for key in column.keys.unique():
+            yield from _leaves(f"{name}.{key}", pc.map_lookup(column, key, "last"), depth + 1)
+    elif pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+        items, starts = column.flatten(), np.cumsum(lengths) - lengths
+        if lengths.max(initial=0) > MAX_COLUMNS:
+            raise _too_wide(name)
+        for place in range(lengths.max(initial=0)):
+            item = items.take(pa.array(starts + place, mask=lengths <= place))
+            yield from _leaves(f"{name}.{place}", item, depth + 1)
+    elif pa.types.is_floating(kind):
+        yield name, without_nan(column.cast(pa.float64()))
+    elif (
+        pa.types.is_integer(kind)
+        or pa.types.is_temporal(kind)
+        or pa.types.is_decimal(kind)
+        or kind == pa.bool_()
+    ):
+        yield name, column
+    else:
+        yield name, _as_text(column)
+
+
+def _as_text(column: pa.Array) -> pa.Array:
+    try:
+        return (
+            column.cast(pa.string())
+            if not isinstance(column.type, pa.BaseExtensionType)
+            else _spelled(column)
+        )
+    except pa.ArrowException:
+        return _spelled(column)
+
+
+def _spelled(column: pa.Array) -> pa.Array:
+    return pa.array([None if value is None else _text(value) for value in column.to_pylist()], pa.string())
+
+
+def flattened(batch: pa.RecordBatch) -> pa.RecordBatch:
+    unique = UniqueNames()
+    columns = {}
+    for top, column in zip(batch.schema.names, batch.columns, strict=True):
+        for name, leaf in _leaves(top, column, 1):
+            columns[unique.claim(name)] = leaf
+            if len(columns) > MAX_COLUMNS:
+                raise _too_wide(top)
+    return pa.record_batch(columns) if columns else batch.select([])
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    # The point marks a true number, which quoted digits may not be. A nominal column drops it again.
+    if isinstance(value, int):
+        return f"{value}.0"
+    return value.hex() if isinstance(value, bytes) else str(value)
+
+
+def _array(name: str, values: list[Any], depth: int) -> pa.Array:
+    """Python values as an Arrow array. Where they are of mixed kinds, they become text."""
+    if depth > MAX_NESTING:
+        raise _too_deep(name)
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds & {dict, list} and len(kinds) > 1:
+        # An empty record or list is a missing value of any kind.
+        values = [None if value in ({}, []) else value for value in values]
+        kinds = set(map(type, values)) - {type(None)}
+        if kinds & {dict, list} and len(kinds) > 1:
+            raise SourceError(f"{excerpt(name)} is nested in some records and not in others.")
+    if kinds == {dict}:
+        keys = list(dict.fromkeys(key for value in values if value for key in value))
+        if len(keys) > MAX_COLUMNS:
+            raise _too_wide(name)
+        children = [
+            _array(
+                f"{name}.{key}".lstrip("."),
+                [value.get(key) if value else None for value in values],
+                depth + 1,
+            )
+            for key in keys
+        ]
+        return (
+            pa.StructArray.from_arrays(children, keys)
+            if keys
+            else pa.array([{}] * len(values), pa.struct([]))
+        )
+    if kinds == {list}:
+        offsets = np.cumsum([0, *(len(value or ()) for value in values)], dtype=np.int32)
+        return pa.ListArray.from_arrays(
+            offsets, _array(name, [item for value in values for item in value or ()], depth + 1)
+        )
+    return _leaf_array(values, {_LEAVES.get(kind, pa.string()) for kind in kinds})
+
+
+def _leaf_array(values: list[Any], types: set[pa.DataType]) -> pa.Array:
+    if not types:
+        return pa.nulls(len(values))
+    if types == {_TIME}:
+        days_as_times = [
+            datetime.combine(value, time(), UTC) if type(value) is date else value for value in values
+        ]
+        return pa.array(days_as_times, _TIME)
+    try:
+        if types in ({pa.bool_()}, {pa.int64()}):
+            return pa.array(values, types.pop())
+        if types <= {pa.int64(), pa.float64()}:
+            return pa.array([None if value is None else float(value) for value in values], pa.float64())
+    except OverflowError:
+        pass
+    return pa.array(
+        [value if value is None or type(value) is str else _text(value) for value in values], pa.string()
+    )
+
+
+def batches_of(records: list[dict[str, Any]]) -> Iterator[pa.RecordBatch]:
+    """Python records as nested batches, of fewer rows the more keys there are."""
+    keys = {key for record in records for key in record}
+    if len(keys) > MAX_COLUMNS:
+        raise _too_wide("")
+    size = batch_rows(len(keys))
+    for start in range(0, len(records), size):
+        yield pa.RecordBatch.from_struct_array(_array("", records[start : start + size], 0))
