@@ -48,3 +48,21 @@ def cluster(broker):
     from goowe.kafka.settings import Cluster
 
     return Cluster(broker, f"test-{uuid.uuid4().hex[:10]}")
+
+
+@pytest.fixture(scope="session")
+def secure_broker(tmp_path_factory):
+    """A broker with TLS, mutual TLS and SASL: `.file(way)` is for --properties, `.cluster(way)` a Cluster."""
+    from tests.kafka.secure import secure_broker
+
+    with secure_broker(tmp_path_factory.mktemp("secure")) as secure:
+        yield secure
+
+
+@pytest.fixture(scope="session")
+def registry():
+    """The URL of a real Schema Registry."""
+    from goowe.kafka.local.registry import LocalRegistry
+
+    with LocalRegistry() as local:
+        yield local.url

@@ -4,10 +4,18 @@ import signal
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 import click
 
 from goowe.errors import GooweError
+
+
+class _OwnFlag(click.Option):
+    """--registry is a URL to the other commands, which GOOWE_REGISTRY or a --config file may hold."""
+
+    def type_cast_value(self, ctx: click.Context, value: Any) -> Any:
+        return False if "://" in str(value) else super().type_cast_value(ctx, value)
 
 
 @click.command("broker")
@@ -18,14 +26,21 @@ from goowe.errors import GooweError
     type=click.Path(file_okay=False, path_type=Path),
     help="Keep the topics in this folder.  [default: they go when the broker stops]",
 )
-def command(port: int, folder: Path | None) -> None:
+@click.option("--registry", "with_registry", cls=_OwnFlag, is_flag=True, help="Run a Schema Registry too.")
+@click.option("--registry-port", type=click.IntRange(0, 65535), default=8081, help="0 takes any free port.")
+def command(port: int, folder: Path | None, with_registry: bool, registry_port: int) -> None:
     """Run a one-node Apache Kafka on loopback, until Ctrl-C."""
     from goowe.kafka.broker import LocalBroker
     from goowe.kafka.local.children import last_error
+    from goowe.kafka.local.registry import LocalRegistry
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as services:
-        broker = services.enter_context(LocalBroker(port, folder, optimise=True))
+        broker = LocalBroker(port, folder, optimise=True)
+        if with_registry:
+            registry = services.enter_context(LocalRegistry(registry_port, folder))
+            click.echo(f"The registry is ready at {registry.url}")
+        services.enter_context(broker)
         click.echo(f"Kafka is ready at {broker.address}")
         click.echo("Ctrl-C stops it" + ("." if folder else " and discards its topics (see --dir)."), err=True)
         while broker.is_running():

@@ -1,5 +1,6 @@
 """One librdkafka-style properties file, turned into the TLS and SASL settings of each kind of client."""
 
+import logging
 import re
 import ssl
 import tempfile
@@ -103,10 +104,16 @@ def aiokafka_keywords(properties: Mapping[str, str]) -> dict[str, Any]:
         mechanism = properties.get("sasl.mechanism") or properties.get("sasl.mechanisms", "")
         if mechanism not in _MECHANISMS:
             raise GooweError(f"The worker needs sasl.mechanism to be one of {', '.join(_MECHANISMS)}.")
+        logging.getLogger("aiokafka.conn").addFilter(_is_not_a_login)
         keywords["sasl_mechanism"] = mechanism
         keywords["sasl_plain_username"] = properties.get("sasl.username")
         keywords["sasl_plain_password"] = properties.get("sasl.password")
     return keywords
+
+
+def _is_not_a_login(record: logging.LogRecord) -> bool:
+    # At DEBUG aiokafka logs each request whole, and one of them holds the password.
+    return "sasl_auth_bytes" not in record.getMessage()
 
 
 def _ssl_context(properties: Mapping[str, str]) -> ssl.SSLContext:

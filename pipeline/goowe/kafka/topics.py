@@ -37,6 +37,10 @@ _NOT_YET = (
 )
 
 
+class Forbidden(GooweError):
+    """A server's refusal, which asking again would not change."""
+
+
 def ensure_inputs(cluster: Cluster, partitions: int | None = None) -> tuple[int, int]:
     """Create the missing inputs, like the other input or with one partition, and return both counts."""
     admin, topics = cluster.admin(), [cluster.topic(kind) for kind in INPUTS]
@@ -89,7 +93,7 @@ def partition_counts(admin: AdminClient, topics: Iterable[str]) -> dict[str, int
             counts[topic] = len(answer.result().partitions)
         except KafkaException as error:
             if error.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-                raise GooweError(f"Kafka's ACLs do not let this user describe the topic {topic}.") from None
+                raise Forbidden(f"Kafka's ACLs do not let this user describe the topic {topic}.") from None
             if error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
                 raise
     return counts
@@ -121,18 +125,28 @@ def topic_config(admin: AdminClient, topic: str) -> dict[str, str]:
             _pause_or_raise(error, deadline)
 
 
+def set_topic_config(admin: AdminClient, topic: str, name: str, value: str) -> None:
+    entry = ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
+    resource = ConfigResource(ResourceType.TOPIC, topic, incremental_configs=[entry])
+    admin.incremental_alter_configs([resource])[resource].result()
+
+
 def _offsets(
     admin: AdminClient, partitions: Iterable[Partition], which: OffsetSpec, isolation: IsolationLevel
 ) -> dict[Partition, int]:
-    asked = {TopicPartition(*partition): which for partition in partitions}
+    wanted, found = list(partitions), dict[Partition, int]()
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    while asked:
+    while asked := {TopicPartition(*partition): which for partition in wanted if partition not in found}:
         try:
-            answers = admin.list_offsets(asked, isolation_level=isolation, request_timeout=10)
-            return {(key.topic, key.partition): answer.result().offset for key, answer in answers.items()}
+            answers = admin.list_offsets(asked, isolation_level=isolation, request_timeout=3)
+            offsets = {(key.topic, key.partition): answer.result().offset for key, answer in answers.items()}
+            # Where a leader does not answer in time, librdkafka gives a negative offset and no error.
+            found |= {partition: offset for partition, offset in offsets.items() if offset >= 0}
+            if min(offsets.values()) < 0:
+                raise KafkaException(KafkaError(KafkaError.LEADER_NOT_AVAILABLE))
         except KafkaException as error:
             _pause_or_raise(error, deadline)
-    return {}
+    return {partition: found[partition] for partition in wanted}
 
 
 def _pause_or_raise(error: KafkaException, deadline: float) -> None:
@@ -174,10 +188,8 @@ def _check_config(cluster: Cluster, admin: AdminClient, kind: str, wanted: dict[
                 f"records that are still needed: set {', '.join(f'{n}={_KEEP_ALL[n]}' for n in wrong)}."
             )
     if _LARGEST in wanted and int(config[_LARGEST]) < int(wanted[_LARGEST]):
-        entry = ConfigEntry(_LARGEST, wanted[_LARGEST], incremental_operation=AlterConfigOpType.SET)
-        resource = ConfigResource(ResourceType.TOPIC, topic, incremental_configs=[entry])
         with cluster.doing(f"set {_LARGEST}={wanted[_LARGEST]} on {topic}, so that it takes any input"):
-            admin.incremental_alter_configs([resource])[resource].result()
+            set_topic_config(admin, topic, _LARGEST, wanted[_LARGEST])
 
 
 def _create(cluster: Cluster, admin: AdminClient, topics: dict[str, tuple[int, dict[str, str]]]) -> None:

@@ -7,25 +7,39 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from goowe.errors import GooweError
 
 KAFKA_VERSION = "4.4.0"
-_KAFKA = (f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}", "org.slf4j:slf4j-simple:1.7.36")
 _REGISTRY_VERSION = "2.3.1.Final"
-_REGISTRY = f"io.apicurio:apicurio-registry-app:tar.gz:all:{_REGISTRY_VERSION}"
+
+# From jgo's MavenContext to the artifacts to fetch.
+_Choice = Callable[[Any], list[Any]]
 
 
 def kafka_classpath() -> str:
-    return str(_cached(f"kafka-{KAFKA_VERSION}", f"Apache Kafka {KAFKA_VERSION}", _KAFKA, True) / "*")
+    return str(_cached(f"kafka-{KAFKA_VERSION}", f"Apache Kafka {KAFKA_VERSION}", _kafka_jars) / "*")
 
 
 def registry_jar() -> Path:
-    folder = _cached(f"apicurio-{_REGISTRY_VERSION}", "Apicurio Registry", (_REGISTRY,), False)
+    folder = _cached(f"apicurio-{_REGISTRY_VERSION}", "Apicurio Registry", _registry_archive)
     return next(folder.rglob("*-runner.jar"))
 
 
-def _cached(name: str, title: str, coordinates: tuple[str, ...], transitive: bool) -> Path:
+def _kafka_jars(maven: Any) -> list[Any]:
+    wanted = (f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}", "org.slf4j:slf4j-simple:1.7.36")
+    roots, others = maven.resolver.resolve([maven.create_dependency(coordinate) for coordinate in wanted])
+    needed = [*roots, *(other for other in others if other.scope in ("compile", "runtime"))]
+    return [dependency.artifact for dependency in needed]
+
+
+def _registry_archive(maven: Any) -> list[Any]:
+    release = maven.project("io.apicurio", "apicurio-registry-app").at_version(_REGISTRY_VERSION)
+    return [release.artifact(classifier="all", packaging="tar.gz")]
+
+
+def _cached(name: str, title: str, choose: _Choice) -> Path:
     from goowe.jit import cache_root
 
     folder = cache_root() / name
@@ -36,7 +50,7 @@ def _cached(name: str, title: str, coordinates: tuple[str, ...], transitive: boo
         staged = Path(scratch, name)
         staged.mkdir()
         try:
-            files = _download(title, coordinates, transitive, Path(scratch, "repository"))
+            files = _download(title, choose, Path(scratch, "repository"))
         except (OSError, RuntimeError, ValueError) as error:
             raise GooweError(f"Cannot download {title} from Maven Central (needed once): {error}") from error
         for file in files:
@@ -53,7 +67,7 @@ def _cached(name: str, title: str, coordinates: tuple[str, ...], transitive: boo
     return folder
 
 
-def _download(title: str, coordinates: tuple[str, ...], transitive: bool, repository: Path) -> list[Path]:
+def _download(title: str, choose: _Choice, repository: Path) -> list[Path]:
     from jgo.maven import MavenContext, PythonResolver
     from rich.console import Console
     from rich.progress import BarColumn, DownloadColumn, Progress, SpinnerColumn, TextColumn
@@ -73,9 +87,5 @@ def _download(title: str, coordinates: tuple[str, ...], transitive: bool, reposi
             yield lambda count: progress.advance(bar, count)
 
         maven = MavenContext(resolver=PythonResolver(progress_callback=on_file), repo_cache=repository)
-        wanted = [maven.create_dependency(coordinate) for coordinate in coordinates]
-        if transitive:
-            roots, others = maven.resolver.resolve(wanted)
-            wanted = [*roots, *(other for other in others if other.scope in ("compile", "runtime"))]
         with ThreadPoolExecutor(8) as pool:
-            return list(pool.map(lambda dependency: dependency.artifact.resolve(), wanted))
+            return list(pool.map(lambda artifact: artifact.resolve(), choose(maven)))

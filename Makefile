@@ -1,0 +1,37 @@
+# Each target does all its own set-up in .venv, and needs only Python 3.11 or later.
+PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 python3.11 python,\
+	$(shell $(name) -c 'import sys; sys.version_info >= (3, 11) and print("$(name)")' 2>/dev/null)))
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --quiet
+
+.PHONY: demo test lint install clean
+
+demo: .venv/installed
+	$(BIN)/goowe demo $(ARGS)
+
+test: .venv/installed-for-tests
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: .venv/installed-for-tests
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+install: .venv/installed
+
+clean:
+	rm -rf .venv build dist *.egg-info
+
+$(BIN)/pip:
+	$(if $(PYTHON),,$(error goowe needs Python 3.11 or later: name it with `make PYTHON=/path/to/python`))
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	@echo "Installing goowe and its libraries in .venv. This happens once."
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/installed-for-tests: pyproject.toml | $(BIN)/pip
+	@echo "Installing goowe and its test tools in .venv. This happens once."
+	$(INSTALL) --editable '.[test]'
+	@touch $@ .venv/installed

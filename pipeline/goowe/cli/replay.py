@@ -1,0 +1,78 @@
+"""goowe replay"""
+
+import signal
+import time
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from goowe.cli.cluster_options import cluster_options
+from goowe.cli.source_options import schedule_options, source_options
+
+if TYPE_CHECKING:
+    from goowe.kafka.settings import Cluster
+
+_POSITIVE = click.FloatRange(0, 1e15, min_open=True)
+# A paced replay commits this often.
+_TICK_SECONDS = 0.05
+
+
+@click.command("replay")
+@click.argument("source")
+@cluster_options
+@source_options
+@schedule_options
+@click.option("--skip-label", metavar="CLASS", help="Send no label of this class.")
+@click.option("--rate", type=_POSITIVE, metavar="R", help="Rows a second.  [default: all that Kafka takes]")
+@click.option(
+    "--speed",
+    type=_POSITIVE,
+    metavar="X",
+    help="Keep the pace of --time-column, X times as fast: 1 is as it was.",
+)
+@click.option("--format", type=click.Choice(["avro", "json"], case_sensitive=False), default="avro")
+@click.option("--partitions", type=click.IntRange(1, 10_000), help="For new topics.  [default: 1]")
+@click.option("--append", is_flag=True, help="Add to topics that already hold records.")
+def command(
+    source: str,
+    cluster: "Cluster",
+    source_settings: dict[str, Any],
+    rate: float | None,
+    speed: float | None,
+    format: str,
+    partitions: int | None,
+    append: bool,
+    **labels: Any,
+) -> None:
+    """Send the features and labels of SOURCE, a file or a stream's name, to Kafka."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    from goowe.kafka.replay import Replay
+    from goowe_replay import open_source
+    from goowe_replay.pacing import paced
+    from goowe_replay.schedule import schedule
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stream = open_source(source, **source_settings)
+    rounds = schedule(stream.batches(), seed=source_settings["seed"], **labels)
+    replay = Replay(cluster, format, partitions, append)
+    console, started = Console(stderr=True), time.monotonic()
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    try:
+        with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+            bar = progress.add_task("Rows", total=stream.rows)
+            rounds = paced(rounds, rate=rate, speed=speed, tick=_TICK_SECONDS)
+            replay.send(rounds, lambda sent: progress.update(bar, completed=sent.rows))
+    except BaseException:
+        if replay.sent.rows:
+            click.echo(
+                f"Stopped after {replay.sent.rows:,} rows and {replay.sent.labels:,} labels.", err=True
+            )
+        raise
+    seconds = time.monotonic() - started
+    click.echo(
+        f"Sent {replay.sent.rows:,} rows to {cluster.topic('features')} and {replay.sent.labels:,} labels to "
+        f"{cluster.topic('labels')} in {seconds:.1f} s ({replay.sent.rows / seconds:,.0f} rows a second; "
+        f"seed {source_settings['seed']}, label delay {labels['label_delay']})."
+    )

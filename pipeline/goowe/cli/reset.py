@@ -1,0 +1,37 @@
+"""goowe reset"""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from goowe.cli.cluster_options import cluster_options
+from goowe.errors import GooweError
+
+if TYPE_CHECKING:
+    from goowe.kafka.settings import Cluster
+
+
+@click.command("reset")
+@cluster_options
+@click.option("--inputs", is_flag=True, help="Delete the features and labels too, if replay wrote them all.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+def command(cluster: "Cluster", inputs: bool, yes: bool) -> None:
+    """Delete a pipeline's models and outputs, so that its next worker starts afresh."""
+    from goowe.kafka.reset import Reset
+
+    reset = Reset.plan(cluster, inputs)
+    if reset.topics and not yes:
+        listing = "".join(f"\n  {topic}" for topic in reset.topics)
+        click.echo(
+            f"This deletes all that {cluster.name} has learned, and on {cluster.broker}:{listing}", err=True
+        )
+        try:
+            agreed = click.confirm("Delete them?", err=True)
+        except click.Abort:
+            raise GooweError("Nothing was deleted. --yes deletes without asking.") from None
+        if not agreed:
+            raise GooweError("Nothing was deleted.")
+    reset.carry_out()
+    click.echo(
+        f"Deleted {', '.join(reset.topics)}." if reset.topics else f"{cluster.name} has nothing to delete."
+    )

@@ -1,0 +1,169 @@
+"""Where Avro schemas are published and found: NAME.schemas by fingerprint, or a registry by id."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
+
+from cachetools import LRUCache, TTLCache
+from confluent_kafka.admin import AdminClient
+
+from goowe.errors import GooweError
+from goowe.kafka.reading import Reader
+from goowe.kafka.sending import Deliveries
+from goowe.kafka.settings import INPUTS, Cluster
+from goowe.kafka.topics import (
+    Forbidden,
+    Partition,
+    end_offsets,
+    ensure_topics,
+    partition_counts,
+    partitions_of,
+)
+from goowe.records import framing
+
+if TYPE_CHECKING:
+    from goowe.kafka.registry import Registry
+
+Answer = TypeVar("Answer")
+
+log = logging.getLogger(__name__)
+
+_CACHED = 4096
+_UNKNOWN_FOR_SECONDS = 1
+
+
+class Unavailable(GooweError):
+    """The source of schemas did not answer for as long as we were to wait. No record is at fault."""
+
+
+class Schemas:
+    """A `SchemaLookup` that any thread may use.
+
+    While its source is out of reach a look-up waits, as long as `keep_waiting()` holds, and then raises
+    `Unavailable`. It says that a schema is unknown only if the source has just said so.
+    """
+
+    def __init__(self, cluster: Cluster, keep_waiting: Callable[[], bool] = lambda: True) -> None:
+        self._cluster = cluster
+        self._keep_waiting = keep_waiting
+        self._cache_lock, self._source_lock = threading.Lock(), threading.Lock()
+        self._known: LRUCache[bytes | int, str] = LRUCache(_CACHED)
+        self._unknown: TTLCache[bytes | int, None] = TTLCache(_CACHED, _UNKNOWN_FOR_SECONDS)
+        self._published: dict[bytes, str] = {}
+        self._read_up_to: dict[Partition, int] = {}
+        self._warnings: set[str] = set()
+        self.waiting = False
+
+    def by_fingerprint(self, fp: bytes) -> str | None:
+        fp = bytes(fp)
+        return self._look_up(fp, "Kafka", lambda: self._published.get(fp) or self._read_topics().get(fp))
+
+    def by_id(self, id: int) -> str | None:
+        return self._from_registry(id, lambda registry: registry.by_id(id))
+
+    def by_guid(self, guid: bytes) -> str | None:
+        return self._from_registry(bytes(guid), lambda registry: registry.by_guid(bytes(guid)))
+
+    def prefix(self, topic: str, schema_json: str) -> bytes:
+        """Make a schema known to readers of `topic`, and give the bytes that start each value."""
+        if self._cluster.registry:
+            registry = self._registry
+            id = self._patiently("The registry", lambda: registry.register(f"{topic}-value", schema_json))
+            return framing.confluent_prefix(id)
+        is_input = topic in map(self._cluster.topic, INPUTS)
+        for name in {self._cluster.name, _owner(topic) if is_input else self._cluster.name}:
+            self._publish(Cluster(self._cluster.broker, name, self._cluster.properties), schema_json)
+        return framing.single_object_prefix(schema_json)
+
+    @cached_property
+    def _registry(self) -> "Registry":
+        from goowe.kafka.registry import Registry
+
+        return Registry(self._cluster)
+
+    @cached_property
+    def _admin(self) -> AdminClient:
+        return self._cluster.admin()
+
+    def _from_registry(self, key: bytes | int, fetch: Callable[["Registry"], str | None]) -> str | None:
+        if not self._cluster.registry:
+            self._warn_once("A record names its schema by a Schema Registry's id: give --registry URL.")
+            return None
+        registry = self._registry
+        return self._look_up(key, "The registry", lambda: fetch(registry))
+
+    def _look_up(self, key: bytes | int, source: str, fetch: Callable[[], str | None]) -> str | None:
+        with self._cache_lock:
+            if key in self._known or key in self._unknown:
+                return self._known.get(key)
+        schema = self._patiently(source, fetch)
+        with self._cache_lock:
+            if schema is None:
+                self._unknown[key] = None
+            else:
+                self._known[key] = schema
+        return schema
+
+    def _patiently(self, source: str, ask: Callable[[], Answer]) -> Answer:
+        while True:
+            try:
+                with self._source_lock:
+                    answer = ask()
+                    if self.waiting:
+                        log.warning("%s answers again.", source)
+                    self.waiting = False
+                    return answer
+            except Forbidden:
+                raise
+            except Exception as error:  # HTTP, TLS, a proxy's page in place of JSON: none is an answer.
+                cause = self._cluster.redact(" ".join(str(error).split()))[:300].rstrip(".")
+                problem = f"{source} does not answer ({cause or type(error).__name__})."
+            if not self._keep_waiting():
+                raise Unavailable(problem)
+            if not self.waiting:
+                self.waiting = True
+                log.warning("%s Waiting for it, as a schema is needed.", problem)
+            time.sleep(0.25)
+
+    def _read_topics(self) -> dict[bytes, str]:
+        """All published schemas. If no topic has grown since the last call, this only asks for their ends."""
+        names = {self._cluster.name, *(_owner(self._cluster.topic(kind)) for kind in INPUTS)}
+        counts: dict[str, int] = {}
+        for name in names:
+            try:
+                counts |= partition_counts(self._admin, [f"{name}.schemas"])
+            except Forbidden as error:
+                self._warn_once(f"{error} Schemas that are published there stay unknown.")
+        ends = end_offsets(self._admin, partitions_of(counts), committed=True)
+        if ends != self._read_up_to:
+            with Reader(self._cluster, counts) as reader:
+                for record in (record for records in reader.to_end() for record in records):
+                    # Anyone may write here, and fastavro has no one class of error for a bad schema.
+                    with suppress(Exception):
+                        schema = (record.value() or b"").decode()
+                        self._published[framing.fingerprint(schema)] = schema
+            self._read_up_to = ends
+        return self._published
+
+    @staticmethod
+    def _publish(owner: Cluster, schema_json: str) -> None:
+        ensure_topics(owner, ["schemas"], 1)
+        deliveries = Deliveries()
+        with owner.doing(f"publish a schema to {owner.topic('schemas')}"):
+            producer = owner.producer(on_delivery=deliveries, linger_ms=0, message_timeout_ms=60_000)
+            producer.produce(owner.topic("schemas"), schema_json.encode(), framing.fingerprint(schema_json))
+            deliveries.flush(producer)
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings.add(message)
+            log.warning("%s", message)
+
+
+def _owner(topic: str) -> str:
+    """The name whose schemas topic every reader of an input looks in, whatever the reader's own name."""
+    return topic.removesuffix(".features").removesuffix(".labels")
