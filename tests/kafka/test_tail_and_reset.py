@@ -128,4 +128,5 @@ def test_reset_refuses_while_workers_or_other_readers_of_the_inputs_run(used):
     assert "is reading the inputs" in result.stderr
     member.close()
     assert run(used, "reset", "--yes").exit_code == 0
-    assert used.name not in [group.group_id for group in used.admin().list_consumer_groups().result().valid]
+    admin = used.admin()
+    assert used.name not in [group.group_id for group in admin.list_consumer_groups().result().valid]

@@ -1,6 +1,5 @@
 """goowe broker"""
 
-import signal
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 import click
 
+from goowe.cli.stopping import interrupt_on_sigterm
 from goowe.errors import GooweError
 
 
@@ -34,7 +34,7 @@ def command(port: int, folder: Path | None, with_registry: bool, registry_port: 
     from goowe.kafka.local.children import last_error
     from goowe.kafka.local.registry import LocalRegistry
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupt_on_sigterm()
     with suppress(KeyboardInterrupt), ExitStack() as services:
         broker = LocalBroker(port, folder, optimise=True)
         if with_registry:

@@ -1,6 +1,5 @@
 """goowe replay"""
 
-import signal
 import time
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +7,7 @@ import click
 
 from goowe.cli.cluster_options import cluster_options
 from goowe.cli.source_options import schedule_options, source_options
+from goowe.cli.stopping import interrupt_on_sigterm
 
 if TYPE_CHECKING:
     from goowe.kafka.settings import Cluster
@@ -53,7 +53,7 @@ def command(
     from goowe_replay.pacing import paced
     from goowe_replay.schedule import schedule
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupt_on_sigterm()
     stream = open_source(source, **source_settings)
     rounds = schedule(stream.batches(), seed=source_settings["seed"], **labels)
     replay = Replay(cluster, format, partitions, append)

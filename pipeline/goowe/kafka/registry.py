@@ -1,8 +1,10 @@
 """A Schema Registry, whose "no such schema" is told apart from its not answering."""
 
 import json
+import re
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import unquote
 from uuid import UUID
 
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient, SchemaRegistryError
@@ -14,13 +16,18 @@ from goowe.kafka.topics import Forbidden
 
 _NO_SUCH_SCHEMA = 40403
 _LARGEST_ID = 2**31 - 1
+_LOGIN = re.compile(r"(?<=://)([^/]*)@")
 
 
 class Registry:
     """Any exception but `Forbidden` means that the registry gave no answer that we can rely on."""
 
     def __init__(self, cluster: Cluster) -> None:
-        config = {"url": cluster.registry, "timeout": 5, "max.retries": 0}
+        # The HTTP library logs each address in full, so a login leaves it for a setting of its own.
+        url = cluster.registry or ""
+        config = {"url": _LOGIN.sub("", url), "timeout": 5, "max.retries": 0}
+        if login := _LOGIN.search(url):
+            config["basic.auth.user.info"] = unquote(login[1])
         try:
             self._client = SchemaRegistryClient(config | registry_properties(cluster.properties))
         except (ValueError, TypeError, OSError) as error:
