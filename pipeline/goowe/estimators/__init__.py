@@ -1,0 +1,1 @@
+"""The learners as Python objects: plain ones, River classifiers and scikit-learn estimators."""

@@ -1,0 +1,228 @@
+"""Any learner as an object that takes dicts and tables. It needs neither Kafka, River nor scikit-learn."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from goowe.errors import GooweError
+from goowe.estimators import tables
+from goowe.estimators.labels import LabelledModel, classes_of
+from goowe.estimators.tables import InputError
+from goowe.learners import DEFAULT_LEARNER
+from goowe.learners.base import PREDICT, Steps
+from goowe.limits import MAX_CLASSES
+from goowe.records.framing import BadRecord
+from goowe.records.options import RecordOptions
+from goowe.records.values import label_text
+from goowe.task.archive import pack, unpack
+from goowe.task.model import TOO_MANY_CLASSES, Model
+
+_OUTSIDE_THE_STREAM = np.full(1, -1, np.int64)
+_ONE_STEP, _TWO_STEPS = np.zeros(1, np.int32), np.zeros(2, np.int32)
+_JUST_PREDICT = np.full(1, PREDICT, np.int32)
+
+
+class Classifier:
+    """A stream classifier. `settings` are the learner's own; `nominal` and `drop` name columns.
+
+    To learn a row is to take the two steps that `goowe evaluate` takes for it, so both give the same model.
+    To predict changes nothing.
+    """
+
+    def __init__(
+        self,
+        learner: str = DEFAULT_LEARNER,
+        *,
+        nominal: Iterable[str | int] = (),
+        drop: Iterable[str | int] = (),
+        **settings: Any,
+    ) -> None:
+        options = RecordOptions(nominal=_names(nominal), drop=_names(drop))
+        self._adopt(LabelledModel(learner, settings, options))
+
+    def _adopt(self, model: Model) -> None:
+        assert isinstance(model, LabelledModel)
+        self._model = model
+        self._by_code = [model.labels[text] for text in model.classes]
+        self._lessons: dict[tuple[type, Any], NDArray[np.int32]] = {}
+
+    @property
+    def learner(self) -> str:
+        return self._model.name
+
+    @property
+    def settings(self) -> dict[str, int | float | str | bool]:
+        return self._model.learner.settings
+
+    @property
+    def options(self) -> RecordOptions:
+        return self._model.options
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the learner holds."""
+        return self._model.learner.nbytes
+
+    @property
+    def learned(self) -> int:
+        """The count of labels learned."""
+        return self._model.learned
+
+    @property
+    def features(self) -> list[str]:
+        return list(self._model.columns.names)
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The classes that were learned or declared, sorted: the columns of `predict_proba`."""
+        labels = [self._model.labels[text] for text in self._sorted_classes()]
+        return np.array(labels, dtype=None if len(set(map(type, labels))) == 1 else object)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.learner}, {self.learned} labels learned>"
+
+    def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
+        model = self._model
+        try:
+            lesson = self._lessons[type(y), y]
+        except (KeyError, TypeError):
+            self.partial_fit([x], [y])
+            if len(self._lessons) < 4 * MAX_CLASSES:
+                self._lessons[type(y), y] = np.array([PREDICT, model.code_of(label_text(y))], np.int32)
+            return
+        row = self._encode_one(x, grow=True)
+        steps = Steps(row, np.array([model.rows]), _TWO_STEPS, lesson)
+        model.run(steps, np.array([row.shape[1]], np.int32), 0)
+        model.rows += 1
+
+    def predict_proba_one(self, x: Mapping[Any, Any]) -> dict[Any, float]:
+        """Each class's probability; empty before the first label."""
+        return dict(zip(self._by_code, self._shares(x), strict=True))
+
+    def predict_one(self, x: Mapping[Any, Any]) -> Any:
+        """The likeliest class; None before the first label."""
+        shares = self._shares(x)
+        return self._by_code[shares.index(max(shares))] if shares else None
+
+    def _shares(self, x: Mapping[Any, Any]) -> list[float]:
+        if not self._by_code:
+            return []
+        steps = Steps(self._encode_one(x, grow=False), _OUTSIDE_THE_STREAM, _ONE_STEP, _JUST_PREDICT)
+        return self._model.run(steps, _ONE_STEP, 0).probabilities[0].tolist()
+
+    def _encode_one(self, x: Mapping[Any, Any], grow: bool) -> NDArray[np.float64]:
+        try:
+            return self._model.columns.encode_one(x, grow)[None]
+        except BadRecord as fault:
+            raise InputError(str(fault)) from None
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Learn the rows in order: all of them, or none if one is faulty. `classes` need not be given."""
+        model, table, labels = self._model, tables.to_table(X), tables.to_list(y)
+        if len(table) != len(labels):
+            raise InputError(f"X has {len(table)} rows, but y has {len(labels)} labels.")
+        texts, learned = classes_of(labels, "Row")
+        known = classes_of([] if classes is None else tables.to_list(classes), "Class")[1] | learned
+        if len(known | model.labels) > MAX_CLASSES:
+            raise InputError(f"There are {TOO_MANY_CLASSES}.")
+        with model.columns.atomically():
+            batches = list(tables.encode(model.columns, table, grow=True))
+
+        model.labels = known | model.labels
+        done = 0
+        for x, widths, _ in batches:
+            steps = np.full(2 * len(x), PREDICT, np.int32)
+            steps[1::2] = [model.code_of(text) for text in texts[done : done + len(x)]]
+            rows = np.arange(len(x), dtype=np.int32)
+            model.run(Steps(x, model.rows + rows.astype(np.int64), rows.repeat(2), steps), widths, 0)
+            model.rows += len(x)
+            done += len(x)
+        self._by_code = [model.labels[text] for text in model.classes]
+        return self
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Forget everything, then learn the rows in order."""
+        fresh = Classifier.__new__(Classifier)
+        fresh._adopt(LabelledModel(self.learner, self.settings, self._model.options))
+        self._adopt(fresh.partial_fit(X, y)._model)
+        return self
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """(rows, classes), with the classes in the order of `classes_`."""
+        shares, place = self._all_shares(X), {text: at for at, text in enumerate(self._sorted_classes())}
+        ordered = np.zeros((len(shares), len(place)))
+        ordered[:, [place[text] for text in self._model.classes]] = shares
+        return ordered
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Each row's likeliest class; None before the first label."""
+        shares = self._all_shares(X)
+        if not self._by_code:
+            return np.full(len(shares), None)
+        return np.array(self._by_code, self.classes_.dtype)[shares.argmax(axis=1)]
+
+    def _all_shares(self, X: Any) -> NDArray[np.float64]:
+        model, table = self._model, tables.to_table(X)
+        if not self._by_code:
+            return np.empty((len(table), 0))
+        tables.require_known_columns(model.columns.names, table)
+        parts = [np.empty((0, len(self._by_code)))]
+        for x, _, _ in tables.encode(model.columns, table, grow=False):
+            rows = np.arange(len(x), dtype=np.int32)
+            steps = Steps(x, _OUTSIDE_THE_STREAM.repeat(len(x)), rows, _JUST_PREDICT.repeat(len(x)))
+            parts.append(model.run(steps, np.zeros_like(rows), 0).probabilities)
+        return np.concatenate(parts)
+
+    def _sorted_classes(self) -> list[str]:
+        labels = self._model.labels
+        if all(isinstance(label, int | float) for label in labels.values()):
+            return sorted(labels, key=labels.__getitem__)
+        return sorted(labels)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model in the checkpoint's format, from which a worker can start."""
+        self._model.save(path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a model that `save` or `goowe export` wrote."""
+        classifier = cls.__new__(cls)
+        classifier._adopt(LabelledModel.load(path))
+        if isinstance(classifier, _OneLearner) and classifier.learner != classifier.NAME:
+            raise GooweError(f"{path} holds the learner {classifier.learner}: use goowe.Classifier.load.")
+        return classifier
+
+    def __getstate__(self) -> tuple[bytes, dict[str, Any]]:
+        return pack(self._model.to_arrays()), self._model.labels
+
+    def __setstate__(self, state: tuple[bytes, dict[str, Any]]) -> None:
+        model = LabelledModel.from_arrays(unpack(state[0]))
+        assert isinstance(model, LabelledModel)
+        model.labels = dict(state[1])
+        self._adopt(model)
+
+
+class _OneLearner(Classifier):
+    NAME: str
+
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(self.NAME, **keywords)
+
+
+class GOOWE(_OneLearner):
+    """The paper's ensemble of Hoeffding trees, weighted by least squares. See `Classifier`."""
+
+    NAME = "goowe"
+
+
+class GOOWEPlus(_OneLearner):
+    """The same weights over members of several kinds: the most accurate learner. See `Classifier`."""
+
+    NAME = "goowe-plus"
+
+
+def _names(columns: Iterable[str | int]) -> tuple[str, ...]:
+    return (columns,) if isinstance(columns, str) else tuple(map(str, columns))
