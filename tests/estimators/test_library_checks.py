@@ -1,4 +1,4 @@
-"""River's and scikit-learn's own checks, none of them skipped."""
+"""River's and scikit-learn's own checks, with no expected failure."""
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ def test_the_river_classifier_passes_rivers_checks(learner, settings):
     checks.check_estimator(river.GOOWEClassifier(learner, settings))
 
 
-@parametrize_with_checks([sklearn.GOOWEClassifier(*choice) for choice in CHOICES])
+@parametrize_with_checks([sklearn.GOOWEClassifier(*choice) for choice in [*CHOICES, ("goowe",)]])
 def test_the_scikit_learn_estimator_passes_its_checks(estimator, check):
     check(estimator)
 

@@ -1,7 +1,7 @@
 """The learners as a River classifier. Needs the extra `river`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from river import base
@@ -33,19 +33,14 @@ class GOOWEClassifier(base.Classifier):
         self,
         learner: str = DEFAULT_LEARNER,
         settings: Mapping[str, Any] | None = None,
-        nominal: tuple[str | int, ...] = (),
-        drop: tuple[str | int, ...] = (),
+        nominal: Sequence[str | int] | None = None,
+        drop: Sequence[str | int] | None = None,
         seed: int | None = None,
     ) -> None:
-        self.learner, self.settings, self.nominal, self.drop, self.seed = (
-            learner,
-            settings,
-            nominal,
-            drop,
-            seed,
-        )
+        self.learner, self.settings, self.seed = learner, settings, seed
+        self.nominal, self.drop = nominal or None, drop or None  # River cannot clone an empty tuple.
         chosen = dict(settings or {}) | ({} if seed is None else {"seed": seed})
-        self.model = Classifier(learner, nominal=nominal, drop=drop, **chosen)
+        self.model = Classifier(learner, nominal=nominal or (), drop=drop or (), **chosen)
 
     @property
     def _multiclass(self) -> bool:

@@ -56,6 +56,8 @@ class GOOWEClassifier(ClassifierMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        # By default the other learners need more rows than the 300 by which scikit-learn sets this tag.
+        tags.classifier_tags.poor_score = self.learner != "goowe-plus" and not self.settings
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
