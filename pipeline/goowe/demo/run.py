@@ -1,0 +1,117 @@
+"""The demo, from its first download to its summary."""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from rich.console import Console
+from rich.live import Live
+from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+from goowe.demo import view
+from goowe.demo.pipeline import Pipeline
+from goowe.demo.story import Story
+from goowe.kafka.broker import LocalBroker
+from goowe.kafka.local.artifacts import kafka_classpath
+from goowe.kafka.local.children import LOOPBACK, claim_port
+from goowe.kafka.settings import Cluster
+from goowe.learners import DEFAULT_LEARNER, create_learner
+from goowe_replay import Source, open_source
+from goowe_replay.pacing import paced
+from goowe_replay.schedule import schedule
+
+_SECONDS = 30
+_SLOWEST_RATE = 100
+_RATE_IF_UNCOUNTED = 3000
+_FRAME_SECONDS = 0.2
+_LOG_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Demo:
+    source: str
+    source_settings: dict[str, Any]
+    learner: str | None
+    learner_settings: dict[str, Any]
+    label_delay: int
+    label_fraction: float
+    rate: float | None
+    web_port: int
+    stay: bool
+
+    def run(self) -> None:
+        console = Console(stderr=True, highlight=False, markup=False)
+        learner, seed = self.learner or DEFAULT_LEARNER, self.source_settings["seed"]
+        # What can be refused is refused before anything slow starts.
+        create_learner(learner, self.learner_settings)
+        claim_port(self.web_port, "--web-port")
+        stream = open_source(self.source, **self.source_settings)
+        story = Story(learner, stream.name, seed, self.label_delay, self._count(console, stream))
+        kafka_classpath()
+
+        with ExitStack() as cleanup:
+            with _stage(console, "Starting Kafka"):
+                story.broker = cleanup.enter_context(LocalBroker()).address
+            with _stage(console, "Starting the worker (the first time, it compiles its kernels for a while)"):
+                port = claim_port(self.web_port, "--web-port")
+                story.dashboard = f"http://{LOOPBACK}:{port}/"
+                options = ["--learner", learner, "--web-port", str(port)]
+                options += [
+                    f"--set={name}={json.dumps(value)}" for name, value in self.learner_settings.items()
+                ]
+                pipeline = Pipeline(Cluster(story.broker), options, cleanup)
+                pipeline.wait_for_worker()
+            rounds = schedule(
+                stream.batches(), label_delay=self.label_delay, label_fraction=self.label_fraction, seed=seed
+            )
+            watchable = max(_SLOWEST_RATE, story.rows / _SECONDS) if story.rows else _RATE_IF_UNCOUNTED
+            pipeline.start_replay(paced(rounds, rate=self.rate or watchable, tick=0.1))
+            (_draw if console.is_interactive else _log)(console, pipeline, story)
+            print(view.summary(story, pipeline.totals()), flush=True)
+            if self.stay:
+                console.print(f"The dashboard stays at {story.dashboard} until Ctrl-C.")
+                with suppress(KeyboardInterrupt):
+                    while True:
+                        time.sleep(60)
+
+    def _count(self, console: Console, stream: Source) -> int | None:
+        """The stream's length, which sets the pace. A pipe can be read only once."""
+        if not os.path.isfile(self.source):
+            return stream.rows
+        with _stage(console, "Reading the file"):
+            return sum(map(len, open_source(self.source, **self.source_settings).batches()))
+
+
+@contextmanager
+def _stage(console: Console, title: str) -> Iterator[None]:
+    if not console.is_interactive:
+        console.print(f"{title}...", soft_wrap=True)
+        yield
+        return
+    with Progress(
+        SpinnerColumn(), TextColumn(title), TimeElapsedColumn(), console=console, transient=True
+    ) as shown:
+        shown.add_task(title, total=None)
+        yield
+
+
+def _draw(console: Console, pipeline: Pipeline, story: Story) -> None:
+    with Live(console=console, auto_refresh=False) as live:
+        more = True
+        while more:
+            more = pipeline.follow(story, _FRAME_SECONDS)
+            live.update(view.picture(story, *console.size), refresh=True)
+    console.print()
+
+
+def _log(console: Console, pipeline: Pipeline, story: Story) -> None:
+    console.print(f"Kafka is at {story.broker}, and the dashboard at {story.dashboard}", soft_wrap=True)
+    due = time.monotonic() + _LOG_SECONDS
+    while pipeline.follow(story, _FRAME_SECONDS):
+        if time.monotonic() > due:
+            console.print(view.log_line(story), soft_wrap=True)
+            due = time.monotonic() + _LOG_SECONDS
