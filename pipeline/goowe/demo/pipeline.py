@@ -1,10 +1,11 @@
 """The demo's running parts. They are the real ones, and meet only through Kafka."""
 
 import os
+import re
 import sys
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from itertools import takewhile
 from typing import Any
@@ -44,10 +45,14 @@ class Pipeline:
         self._stopping = threading.Event()
         self._failure: Exception | None = None
 
-    def wait_for_worker(self) -> None:
-        admin = self._cluster.admin()
+    def wait_for_worker(self, report: Callable[[str], None]) -> None:
+        admin, reported = self._cluster.admin(), 0
         while not owners(describe_group(admin, self._cluster.name)):
             self._check()
+            compiling = re.findall("Compiling .*", self._log.read_text(errors="replace"))
+            for line in compiling[reported:]:
+                report(line)
+            reported = len(compiling)
             time.sleep(0.2)
         topics = [self._cluster.topic(kind) for kind in ("metrics", "weights")]
         self._reader = self._cleanup.enter_context(Reader(self._cluster, topics))

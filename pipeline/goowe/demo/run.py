@@ -1,9 +1,10 @@
 """The demo, from its first download to its summary."""
 
 import json
+import logging
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +20,7 @@ from goowe.kafka.broker import LocalBroker
 from goowe.kafka.local.artifacts import kafka_classpath
 from goowe.kafka.local.children import LOOPBACK, claim_port
 from goowe.kafka.settings import Cluster
-from goowe.learners import DEFAULT_LEARNER, create_learner
+from goowe.learners import DEFAULT_LEARNER, LEARNERS, create_learner
 from goowe_replay import Source, open_source
 from goowe_replay.pacing import paced
 from goowe_replay.schedule import schedule
@@ -47,16 +48,18 @@ class Demo:
         console = Console(stderr=True, highlight=False, markup=False)
         learner, seed = self.learner or DEFAULT_LEARNER, self.source_settings["seed"]
         # What can be refused is refused before anything slow starts.
-        create_learner(learner, self.learner_settings)
+        if learner not in LEARNERS:
+            create_learner(learner)
         claim_port(self.web_port, "--web-port")
         stream = open_source(self.source, **self.source_settings)
         story = Story(learner, stream.name, seed, self.label_delay, self._count(console, stream))
         kafka_classpath()
+        logging.getLogger("goowe.jit").setLevel(logging.WARNING)  # Its lines would tear the picture.
 
         with ExitStack() as cleanup:
             with _stage(console, "Starting Kafka"):
                 story.broker = cleanup.enter_context(LocalBroker()).address
-            with _stage(console, "Starting the worker (the first time, it compiles its kernels for a while)"):
+            with _stage(console, "Starting the worker") as report:
                 port = claim_port(self.web_port, "--web-port")
                 story.dashboard = f"http://{LOOPBACK}:{port}/"
                 options = ["--learner", learner, "--web-port", str(port)]
@@ -64,7 +67,7 @@ class Demo:
                     f"--set={name}={json.dumps(value)}" for name, value in self.learner_settings.items()
                 ]
                 pipeline = Pipeline(Cluster(story.broker), options, cleanup)
-                pipeline.wait_for_worker()
+                pipeline.wait_for_worker(report)
             rounds = schedule(
                 stream.batches(), label_delay=self.label_delay, label_fraction=self.label_fraction, seed=seed
             )
@@ -87,16 +90,16 @@ class Demo:
 
 
 @contextmanager
-def _stage(console: Console, title: str) -> Iterator[None]:
+def _stage(console: Console, title: str) -> Iterator[Callable[[str], None]]:
+    """Shows that something is under way. Gives a function that says what, in place of the title."""
     if not console.is_interactive:
-        console.print(f"{title}...", soft_wrap=True)
-        yield
+        console.print(f"{title}...")
+        yield console.print
         return
-    with Progress(
-        SpinnerColumn(), TextColumn(title), TimeElapsedColumn(), console=console, transient=True
-    ) as shown:
-        shown.add_task(title, total=None)
-        yield
+    columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=console, transient=True) as shown:
+        task = shown.add_task(title, total=None)
+        yield lambda detail: shown.update(task, description=detail)
 
 
 def _draw(console: Console, pipeline: Pipeline, story: Story) -> None:
