@@ -13,8 +13,12 @@ from numpy.testing import assert_array_equal
 
 from goowe import GOOWE, Classifier, GOOWEPlus
 from goowe.errors import GooweError
+from goowe.evaluation.prequential import Evaluation
+from goowe.learners import LEARNERS
 from goowe.limits import MAX_CLASSES
 from goowe.task.model import Model
+from goowe_replay.rows import Rows
+from goowe_replay.schedule import schedule
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +72,20 @@ def test_every_kind_of_table_gives_the_model_that_one_row_at_a_time_gives(stream
     assert_array_equal(model.predict_proba(convert(last)), expected)
     assert model.predict(convert(last)).tolist() == [trained.predict_one(x) for x in last]
     assert np.mean(model.predict(convert(last)) == labels[-200:]) > 0.85
+
+
+@pytest.mark.parametrize("learner", sorted({"goowe", "goowe-plus"} & set(LEARNERS)))
+def test_one_row_at_a_time_gives_the_model_that_evaluate_gives(stream, learner, tmp_path):
+    rows, labels = (part[:1500] for part in stream)
+    ours, theirs = Classifier(learner), Model(learner)
+    for row, (x, y) in enumerate(zip(rows, labels, strict=True)):
+        if row % 100 < 50:
+            ours.predict_one(x)
+        ours.learn_one(x, y)
+    batch = Rows(pa.RecordBatch.from_pylist(rows), pa.array(map(str, labels)))
+    Evaluation(theirs).finish(schedule([batch]))
+    ours.save(tmp_path / "model")
+    np.testing.assert_equal(Model.load(tmp_path / "model").to_arrays(), theirs.to_arrays())
 
 
 def test_an_arrays_columns_are_named_by_position():

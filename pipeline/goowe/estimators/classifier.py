@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from goowe.errors import GooweError
 from goowe.estimators import tables
+from goowe.estimators.backlog import Backlog
 from goowe.estimators.labels import LabelledModel, classes_of
 from goowe.estimators.tables import InputError
 from goowe.learners import DEFAULT_LEARNER
@@ -19,10 +20,6 @@ from goowe.records.options import RecordOptions
 from goowe.records.values import label_text
 from goowe.task.archive import pack, unpack
 from goowe.task.model import TOO_MANY_CLASSES, Model
-
-_OUTSIDE_THE_STREAM = np.full(1, -1, np.int64)
-_ONE_STEP, _TWO_STEPS = np.zeros(1, np.int32), np.zeros(2, np.int32)
-_JUST_PREDICT = np.full(1, PREDICT, np.int32)
 
 
 class Classifier:
@@ -45,9 +42,16 @@ class Classifier:
 
     def _adopt(self, model: Model) -> None:
         assert isinstance(model, LabelledModel)
-        self._model = model
+        self._lagging_model = model
+        self._backlog = Backlog(model) if model.is_fully_widened else None
         self._by_code = [model.labels[text] for text in model.classes]
-        self._lessons: dict[tuple[type, Any], NDArray[np.int32]] = {}
+        self._codes: dict[tuple[type, Any], int] = {}
+
+    @property
+    def _model(self) -> LabelledModel:
+        if self._backlog:
+            self._backlog.flush()
+        return self._lagging_model
 
     @property
     def learner(self) -> str:
@@ -85,18 +89,18 @@ class Classifier:
         return f"<{type(self).__name__}: {self.learner}, {self.learned} labels learned>"
 
     def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
-        model = self._model
         try:
-            lesson = self._lessons[type(y), y]
+            code = self._codes[type(y), y]
         except (KeyError, TypeError):
             self.partial_fit([x], [y])
-            if len(self._lessons) < 4 * MAX_CLASSES:
-                self._lessons[type(y), y] = np.array([PREDICT, model.code_of(label_text(y))], np.int32)
+            if len(self._codes) < 4 * MAX_CLASSES:
+                self._codes[type(y), y] = self._model.code_of(label_text(y))
             return
         row = self._encode_one(x, grow=True)
-        steps = Steps(row, np.array([model.rows]), _TWO_STEPS, lesson)
-        model.run(steps, np.array([row.shape[1]], np.int32), 0)
-        model.rows += 1
+        if self._backlog and len(row) == self._backlog.width:
+            self._backlog.learn(row, code)
+        else:
+            self.partial_fit([x], [y])
 
     def predict_proba_one(self, x: Mapping[Any, Any]) -> dict[Any, float]:
         """Each class's probability; empty before the first label."""
@@ -110,12 +114,13 @@ class Classifier:
     def _shares(self, x: Mapping[Any, Any]) -> list[float]:
         if not self._by_code:
             return []
-        steps = Steps(self._encode_one(x, grow=False), _OUTSIDE_THE_STREAM, _ONE_STEP, _JUST_PREDICT)
-        return self._model.run(steps, _ONE_STEP, 0).probabilities[0].tolist()
+        if self._backlog is None:
+            return self._all_shares([x])[0].tolist()
+        return self._backlog.predict(self._encode_one(x, grow=False)).tolist()
 
-    def _encode_one(self, x: Mapping[Any, Any], grow: bool) -> NDArray[np.float64]:
+    def _encode_one(self, x: Mapping[Any, Any], grow: bool) -> list[float]:
         try:
-            return self._model.columns.encode_one(x, grow)[None]
+            return self._lagging_model.columns.encode_list(x, grow)
         except BadRecord as fault:
             raise InputError(str(fault)) from None
 
@@ -141,6 +146,8 @@ class Classifier:
             model.rows += len(x)
             done += len(x)
         self._by_code = [model.labels[text] for text in model.classes]
+        if done:
+            self._backlog = Backlog(model)
         return self
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -172,7 +179,7 @@ class Classifier:
         parts = [np.empty((0, len(self._by_code)))]
         for x, _, _ in tables.encode(model.columns, table, grow=False):
             rows = np.arange(len(x), dtype=np.int32)
-            steps = Steps(x, _OUTSIDE_THE_STREAM.repeat(len(x)), rows, _JUST_PREDICT.repeat(len(x)))
+            steps = Steps(x, np.full(len(x), -1), rows, np.full_like(rows, PREDICT))
             parts.append(model.run(steps, np.zeros_like(rows), 0).probabilities)
         return np.concatenate(parts)
 

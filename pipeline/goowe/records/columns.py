@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from goowe.records.decode import Decoded
 
 _LONGEST_CATEGORY = 64
-_NUMBERS = (float, int)
+_NUMBERS = (float, int, np.float64)
 _LOWEST, _HIGHEST = -sys.float_info.max, sys.float_info.max
 
 
@@ -33,7 +33,7 @@ class Encoded(NamedTuple):
 
 
 class Columns:
-    """The rules are in `encode_one`. `encode` has a kernel look up what they have settled already, and gives
+    """The rules are in `encode_list`. `encode` has a kernel look up what they have settled already, and gives
     them only the rows that bring something new."""
 
     def __init__(self, options: RecordOptions = DEFAULT_OPTIONS) -> None:
@@ -84,11 +84,17 @@ class Columns:
 
     def encode_one(self, record: Mapping[Any, Any], grow: bool = True) -> NDArray[np.float64]:
         """One row of `x`. Raises BadRecord, and changes nothing, if the record is faulty."""
+        return np.array(self.encode_list(record, grow), np.float64)
+
+    def encode_list(self, record: Mapping[Any, Any], grow: bool = True) -> list[float]:
+        """`encode_one`, as a list."""
         row = [math.nan] * len(self.names)
         numeric, nominal, others = self._numeric, self._nominal, {}
         for name, value in record.items():
-            if name in numeric and isinstance(value, _NUMBERS) and _LOWEST <= value <= _HIGHEST:
-                if value is not True and value is not False:
+            if type(name) is int:
+                name = str(name)
+            if name in numeric:
+                if type(value) in _NUMBERS and _LOWEST <= value <= _HIGHEST:
                     row[numeric[name]] = value
                     continue
             elif name in nominal and type(value) is str and value in (codes := self._codes[nominal[name]]):
@@ -98,7 +104,7 @@ class Columns:
                 others[name] = value
         if others:
             self._settle(_flatten(plain(others), "", {}), row, grow)
-        return np.array(row, np.float64)
+        return row
 
     def _settle(self, values: dict[str, Any], row: list[float], grow: bool) -> None:
         new_columns, texts = [], {}
