@@ -142,6 +142,7 @@ FLAT = {
     "text": pa.array(["skipped", "é", None, "", "b"]),
     "view": pa.array(["skipped", "x", None, "y", "x"], pa.string_view()),
     "coded": pa.array(["skipped", "b", None, "a", "b"]).dictionary_encode(),
+    "coded_null": pa.array([9, 1.5, None, 2, 1.5]).dictionary_encode("encode"),
     "nothing": pa.nulls(5),
     "time": pa.array([9, 1_500_000, None, -1, 0], pa.timestamp("us", "UTC")),
     "day": pa.array([datetime.date(2020, 1, day) for day in range(1, 6)]),

@@ -26,7 +26,6 @@ from goowe.records.cells import (
     Cells,
     Longs,
     hash_text,
-    offsets_and_bytes,
 )
 from goowe.records.framing import BadRecord
 from goowe.records.options import STEP_FIELD, RecordOptions
@@ -34,6 +33,14 @@ from goowe.records.parse import CAUSES, Parser
 from goowe.records.values import plain, quote
 
 _PER_MILLISECOND = {"us": 1000, "ns": 1_000_000}
+_NO_TEXT = np.empty(0, np.uint8)
+# The kind of cell, and the type of the values' bits or of the offsets.
+_READ_AS_THEY_ARE = {
+    pa.float64(): (NUMBER, np.int64),
+    pa.int64(): (INTEGER, np.int64),
+    pa.string(): (TEXT, np.int32),
+    pa.large_binary(): (TEXT, np.int64),
+}
 
 
 def flat_type(kind: pa.DataType) -> pa.DataType:
@@ -81,9 +88,30 @@ def _present(column: pa.Array) -> Any:
     return column.is_valid().to_numpy(zero_copy_only=False)
 
 
-def _is_small_and_full(dictionary: pa.Array, rows: int) -> bool:
-    """Whether it pays to convert a column's distinct values alone."""
-    return 0 < len(dictionary) <= rows and not dictionary.null_count
+def _numbers(column: pa.Array, dtype: Any, extra: int = 0) -> Any:
+    """The column's values or offsets, with anything where it is null. Far cheaper than `to_numpy`."""
+    return np.frombuffer(column.buffers()[1] or bytes(8), dtype, column.offset + len(column) + extra)[
+        column.offset :
+    ]
+
+
+def _column_cells(column: pa.Array, place: int) -> tuple[Any, Longs, Bytes]:
+    """A flat column's kinds (or its one kind), its values, and its text, which will lie at `place`."""
+    if types.is_dictionary(column.type) and 0 < len(dictionary := column.dictionary) <= 4 * len(column) + 64:
+        kind, value, text = _column_cells(dictionary, place)
+        choice = _numbers(column, str(column.type.index_type))
+        value = value.take(choice, mode="clip")
+        kind = kind.take(choice, mode="clip") if dictionary.null_count else kind
+    else:
+        if isinstance(column.type, pa.BaseExtensionType) or column.type not in _READ_AS_THEY_ARE:
+            column = flat_column(column)
+        kind, dtype = _READ_AS_THEY_ARE[column.type]
+        value, text = _numbers(column, dtype, kind == TEXT), _NO_TEXT
+        if kind == TEXT:
+            text = np.frombuffer(column.buffers()[2] or b"", np.uint8)[value[0] : value[-1]]
+            offsets = value + np.int64(place - int(value[0]))
+            value = offsets[:-1] << SPAN_BITS | np.minimum(offsets[1:] - offsets[:-1], SPAN_MASK)
+    return kind * _present(column) if column.null_count else kind, value, text
 
 
 def grid_of_columns(columns: list[pa.Array], rows: int, before: Bytes) -> tuple[Bytes, Longs, Bytes]:
@@ -91,22 +119,9 @@ def grid_of_columns(columns: list[pa.Array], rows: int, before: Bytes) -> tuple[
     kind, value = np.empty((len(columns), rows), np.uint8), np.empty((len(columns), rows), np.int64)
     texts, size = [before], len(before)
     for index, column in enumerate(columns):
-        choice = None
-        if types.is_dictionary(column.type) and _is_small_and_full(column.dictionary, rows):
-            choice = column.indices.fill_null(0) if column.null_count else column.indices
-        flat = flat_column(column if choice is None else column.dictionary)
-        if types.is_large_binary(flat.type):
-            offsets, text = offsets_and_bytes(flat)
-            bits = (offsets[:-1] + size) << SPAN_BITS | np.minimum(offsets[1:] - offsets[:-1], SPAN_MASK)
-            kind[index] = TEXT
-            texts.append(text)
-            size += len(text)
-        else:
-            bits = np.frombuffer(flat.buffers()[1] or b"", np.int64, len(flat), 8 * flat.offset)
-            kind[index] = NUMBER if types.is_floating(flat.type) else INTEGER
-        value[index] = bits if choice is None else bits[choice.to_numpy()]
-        if (nullable := flat if choice is None else column).null_count:
-            kind[index] *= _present(nullable)
+        kind[index], value[index], text = _column_cells(column, size)
+        texts.append(text)
+        size += len(text)
     return np.ascontiguousarray(kind.T), np.ascontiguousarray(value.T), np.concatenate(texts)
 
 

@@ -99,7 +99,7 @@ class Parser:
             sink = self._sink(np.concatenate([text, *words]), rows, names)
             if _read_batch(sink, batch, stack, self._root_role != 0, cell_starts, found):
                 break
-            names *= 8
+            names *= 4
 
         cells = _finish(sink, cell_starts)
         for row in found[:, 0].nonzero()[0].tolist():
@@ -147,7 +147,7 @@ class Parser:
         kind[:specials] = value[:specials] = 0
         names = np.empty((name_count, NAME_COLUMNS), np.int64)
         names[0] = (EMPTY_HASH, 0, 0, 0, self._root_role, -1)
-        state = np.array([specials, 1, 0, rows, 0, 0, 0, 0, SCATTER], np.int64)
+        state = np.array([specials, 1, 0, rows, 0, 0, 0, 0, 0, SCATTER], np.int64)
         return Sink(text, name, kind, value, names, np.zeros(2 * name_count, np.int32), self._rules, state)
 
 
@@ -193,7 +193,7 @@ def _read_batch(sink: Sink, batch: _Batch, stack: Longs, bare: bool, starts: Lon
     for row in range(len(batch.ends)):
         starts[row] = state[FIRST_CELL] = state[CELLS]
         state[ROW] = row
-        state[FAULT] = state[CULPRIT] = state[codes.FIELDS] = 0
+        state[FAULT] = state[CULPRIT] = state[codes.FIELDS] = state[codes.LAST_NAME] = 0
         at, end = batch.starts[row], batch.ends[row]
         first, words = batch.readers[batch.group[row], 0], batch.readers[batch.group[row], 1]
         fault = 0

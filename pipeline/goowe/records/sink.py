@@ -54,7 +54,7 @@ DROPPED = 1 << SPECIALS
 ) = range(14)
 
 # The entries of Sink.state.
-CELLS, NAMES, ROW, ROWS, FIRST_CELL, FIELDS, FAULT, CULPRIT, SCATTER = range(9)
+CELLS, NAMES, ROW, ROWS, FIRST_CELL, FIELDS, LAST_NAME, FAULT, CULPRIT, SCATTER = range(10)
 
 # The text buffer starts with these two words.
 WORDS = b"falsetrue"
@@ -117,6 +117,16 @@ def child(sink: Sink, parent: int, key: int) -> int:
     sink.state[FIELDS] += 1
     if sink.state[FIELDS] > MAX_FIELDS:
         return -TOO_WIDE
+    # Avro's fields come in the same order and with the same spans in each record, which spares the hashing.
+    name = sink.state[LAST_NAME] + 1
+    if name >= sink.state[NAMES] or sink.names[name, KEY] != key or sink.names[name, PARENT] != parent:
+        name = _look_up(sink, parent, key)
+    sink.state[LAST_NAME] = name
+    return name
+
+
+@kernel(_nrt=False, forceinline=True)
+def _look_up(sink: Sink, parent: int, key: int) -> int:
     before = sink.names[parent, HASH]
     if parent:
         before = (before ^ DOT) * HASH_PRIME
