@@ -154,7 +154,7 @@ def _curves(study: Study, section: Section, stream: Stream, results: Results) ->
         rows, hits, nbytes = np.mean([run["curve"][:points] for run in runs], axis=0).T
         accuracy[entrant.label] = rows, 100 * hits
         size[entrant.label] = rows, np.maximum(nbytes, 1) / 1e6
-    drifts = runs[0]["drifts"]
+    drifts = runs[0]["known_drifts"]
     return (
         f'<h4>{escape(stream.label)}</h4><div class="charts">'
         f"{charts.over_time('Accuracy (%) by row', accuracy, drifts)}"

@@ -83,12 +83,12 @@ def _close_bucket(detector: Floats) -> None:
 
 
 @inner()
-def _cut(detector: Floats, delta: float) -> int:
-    """If the means on the two sides of any boundary differ, drop all before the likeliest point of change."""
+def _likeliest_change(detector: Floats, delta: float) -> int:
+    """The buckets before the likeliest point of change; 0 unless the means differ across some boundary."""
     width, total = detector[_WINDOW], detector[_WINDOW + 1]
     variance = max(detector[_WINDOW + 2] / width - (total / width) ** 2, 0.0)
     surprise = math.log(2.0 * math.log(width) / delta)
-    old_count = old_sum = strongest = mean_before = 0.0
+    old_count = old_sum = strongest = 0.0
     shifted, cut = False, 0
     for bucket in range(int(detector[_BUCKET_COUNT]) - 1):
         old_count += detector[_BUCKETS + 3 * bucket]
@@ -100,19 +100,17 @@ def _cut(detector: Floats, delta: float) -> int:
         if excess > 0.0:
             shifted |= excess * excess > 2.0 * variance * surprise * width * size
             if gap * gap > strongest * size:
-                strongest, cut, mean_before = gap * gap / size, bucket + 1, old_sum / old_count
-    if not shifted:
-        return 0
-    _forget(detector, np.int64(cut))
-    detector[_MEAN_BEFORE] = mean_before
-    return 1 if adwin_mean(detector) > mean_before else -1
+                strongest, cut = gap * gap / size, bucket + 1
+    return cut if shifted else 0
 
 
 @inner()
-def adwin_add(detector: Floats, value: float, delta: float) -> int:
+def adwin_add(detector: Floats, value: float, delta: float, gently: bool = False) -> int:
     """Take in a value. Returns 1 if the mean is found to have risen, -1 if to have fallen, and else 0.
 
-    `delta` bounds the chance of a false alarm at each test.
+    `delta` bounds the chance of a false alarm at each test. All before the likeliest point of change is
+    dropped, so that one shift gives one alarm. `gently` drops only as much as it must, as the paper does:
+    then a shift goes on giving alarms while the rest of the past drains away.
     """
     for at in (_WINDOW, _FILLING):
         detector[at] += 1.0
@@ -125,7 +123,15 @@ def adwin_add(detector: Floats, value: float, delta: float) -> int:
     if detector[_UNTESTED] < _TEST_EVERY:
         return 0
     detector[_UNTESTED] = 0.0
-    return _cut(detector, delta)
+    width, total = detector[_WINDOW], detector[_WINDOW + 1]
+    cut = _likeliest_change(detector, delta)
+    while cut:
+        _forget(detector, 1 if gently else cut)
+        cut = _likeliest_change(detector, delta)
+    if detector[_WINDOW] == width:
+        return 0
+    detector[_MEAN_BEFORE] = (total - detector[_WINDOW + 1]) / (width - detector[_WINDOW])
+    return 1 if adwin_mean(detector) > detector[_MEAN_BEFORE] else -1
 
 
 @entry()

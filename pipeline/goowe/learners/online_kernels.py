@@ -27,6 +27,8 @@ from goowe.learners.weight_log import report_is_due
 ALONE, BAGGING, LEVERAGING, BOOSTING, DWM, OAUE = range(6)
 
 _TINY = 1e-9
+# The detectors test on the same rows. One restart a test lags behind a drift, and many forget too much.
+_MOST_RESTARTS = 2
 
 
 class Online(Struct):
@@ -76,13 +78,15 @@ def take_steps(
         for member in range(members.count):
             weight = _row_weight(online, member, rate)
             learn(forest, member, slot, truth, weight)
+            if weight and online.rule in (LEVERAGING, BOOSTING):
+                score(forest, member, slot, members.tally)
+                members.choices[member] = first_maximum(members.tally, forest.classes)
             if online.rule == BOOSTING:
-                if weight:
-                    score(forest, member, slot, members.tally)
-                    members.choices[member] = first_maximum(members.tally, forest.classes)
                 rate = _boost(online, member, truth, rate)
         if online.rule == BOOSTING:
             _weigh_boosted(online)
+        elif online.rule == LEVERAGING:
+            changed = _review_detectors(online, truth)
         if report_is_due(members.learned, report_every, changed):
             report_weights(members)
 
@@ -96,7 +100,7 @@ def _review(online: Online, label: int) -> bool:
         return online.members.learned % online.period == 0 and _review_experts(online, label)
     if online.rule in (LEVERAGING, BOOSTING):
         choose(online.members)
-    return online.rule == LEVERAGING and _review_detectors(online, label)
+    return False
 
 
 @inner()
@@ -154,8 +158,8 @@ def _review_detectors(online: Online, label: int) -> bool:
     members, alarms = online.members, 0
     for member in range(members.count):
         wrong = 1.0 if members.choices[member] != label else 0.0
-        alarms += adwin_add(online.detectors[member * ADWIN_SIZE :], wrong, online.delta) > 0
-    for _ in range(alarms):
+        alarms += adwin_add(online.detectors[member * ADWIN_SIZE :], wrong, online.delta, True) > 0
+    for _ in range(min(alarms, _MOST_RESTARTS)):
         worst, greatest = 0, -1.0
         for member in range(members.count):
             error = adwin_mean(online.detectors[member * ADWIN_SIZE :])

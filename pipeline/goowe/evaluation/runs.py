@@ -1,0 +1,104 @@
+"""Carrying out runs, and keeping each result in a file so that a comparison can be resumed."""
+
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from goowe.errors import GooweError
+from goowe.evaluation.prequential import Evaluation
+from goowe.evaluation.study import Run
+from goowe.evaluation.tables import Result
+from goowe.learners import create_learner
+from goowe.task.model import Model
+from goowe_replay import Rows, Source, open_source
+from goowe_replay.recipes.words import split_words
+from goowe_replay.schedule import schedule
+
+_CURVE_POINTS = 200
+_LEAST_ROWS_A_POINT = 200
+
+
+def open_stream(run: Run) -> Source:
+    return open_source(run.source, seed=run.seed, **run.options)
+
+
+def carry_out(runs: Sequence[Run], advance: Callable[[int], None]) -> list[Result]:
+    """Runs that share a stream, which is read once for all. `advance` is told of the rows that are done."""
+    source = open_stream(runs[0])
+    evaluations = [Evaluation(Model(run.learner, {"seed": run.seed, **run.settings})) for run in runs]
+    histories = [[(0, 0, 0, each.task.model.learner.nbytes)] for each in evaluations]
+    for part in schedule(_pieces(source), label_delay=runs[0].label_delay):
+        for each, history in zip(evaluations, histories, strict=True):
+            for _ in each.run([part]):
+                history.append((each.rows, each.labelled, each.correct, each.task.model.learner.nbytes))
+        advance(len(part.rows) * len(runs))
+    if not evaluations[0].labelled:
+        raise GooweError(f"{source.name} has no labelled rows.")
+    return [
+        each.summary()
+        | {
+            "cpu_seconds_per_row": each.learner_cpu_seconds / each.rows,
+            "peak_bytes": max(nbytes for *_, nbytes in history),
+            "curve": _curve(np.array(history)),
+            "known_drifts": [int(row) for row in source.drifts if row < each.rows],
+        }
+        for each, history in zip(evaluations, histories, strict=True)
+    ]
+
+
+def _pieces(source: Source) -> Iterator[Rows]:
+    """Batches no longer than a point of the curves, whether or not the stream's length is known."""
+    done = 0
+    for rows in source.batches():
+        start = 0
+        while start < len(rows):
+            length = max((source.rows or done + start) // _CURVE_POINTS, _LEAST_ROWS_A_POINT)
+            yield rows.slice(start, start + length)
+            start += length
+        done += len(rows)
+
+
+def _curve(history: np.ndarray) -> list[list[float]]:
+    """At evenly spaced rows: the row, the accuracy since the last, and the model's size."""
+    rows = history[:, 0]
+    marks = np.linspace(0, rows[-1], min(max(rows[-1] // _LEAST_ROWS_A_POINT, 1), _CURVE_POINTS) + 1)
+    labelled, correct, nbytes = (np.interp(marks, rows, column) for column in history.T[1:])
+    known = np.diff(labelled) > 0
+    accuracy = np.diff(correct)[known] / np.diff(labelled)[known]
+    return np.column_stack([marks[1:][known], accuracy, nbytes[1:][known]]).round(5).tolist()
+
+
+class Store:
+    """A result is reused only with the same version, the same settings in full, and unchanged files."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._version = folder, version("goowe")
+
+    def _conditions(self, run: Run) -> list[object]:
+        words = [run.source] if os.path.isfile(run.source) else _all_words(run.source)
+        paths = [os.path.expanduser(word) for word in [*words, run.options.get("labels_file") or ""]]
+        files = [[os.path.getsize(path), os.path.getmtime(path)] for path in paths if os.path.isfile(path)]
+        return [self._version, create_learner(run.learner, run.settings).settings, files]
+
+    def load(self, run: Run) -> Result | None:
+        try:
+            result: Result = json.loads((self._folder / f"{run.key}.json").read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+        return result if result.get("conditions") == self._conditions(run) else None
+
+    def save(self, run: Run, result: Result) -> None:
+        # A file that is cut short is not JSON, so its run is simply done again.
+        text = json.dumps(result | {"conditions": self._conditions(run)})
+        (self._folder / f"{run.key}.json").write_text(text, encoding="utf-8")
+
+
+def _all_words(recipe: str) -> list[str]:
+    """The words of a stream's recipe, and of the recipes nested in it."""
+    words = split_words(recipe)
+    nested = [word for word in words if word != recipe and not os.path.isfile(word)]
+    return words + [inner for word in nested for inner in _all_words(word)]
