@@ -38,7 +38,9 @@ def _text(x: float, y: float, text: str, anchor: str = "middle") -> str:
 
 def _line(kind: str, *points: tuple[float, float], title: str = "") -> str:
     path = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
-    return f'<polyline class="{kind}" points="{path}">{title and f"<title>{escape(title)}</title>"}</polyline>'
+    return (
+        f'<polyline class="{kind}" points="{path}">{title and f"<title>{escape(title)}</title>"}</polyline>'
+    )
 
 
 def _svg(title: str, width: int, height: int, parts: list[str]) -> str:
@@ -69,7 +71,9 @@ def over_time(
     # Many full-height marks would hide the lines.
     top = _TOP if len(drifts) <= 20 else _HEIGHT - _BOTTOM - 6
     for row in drifts:
-        parts.append(_line("drift", (x(row), top), (x(row), _HEIGHT - _BOTTOM), title=f"Drift at row {row:,}"))
+        parts.append(
+            _line("drift", (x(row), top), (x(row), _HEIGHT - _BOTTOM), title=f"Drift at row {row:,}")
+        )
     for index, (name, (rows, values)) in enumerate(lines.items()):
         points = [(x(row), y(value)) for row, value in zip(rows, values, strict=True)]
         parts.append(_line(f"series {series_class(index)}", points[0], *points, title=name))
@@ -93,7 +97,10 @@ def critical_difference(names: Sequence[str], ranks: Floats, difference: float) 
         _line("axis", (x(1), axis_y), (x(len(names)), axis_y)),
     ]
     for rank in range(1, len(names) + 1):
-        parts += [_line("axis", (x(rank), axis_y - 5), (x(rank), axis_y)), _text(x(rank), axis_y - 9, str(rank))]
+        parts += [
+            _line("axis", (x(rank), axis_y - 5), (x(rank), axis_y)),
+            _text(x(rank), axis_y - 9, str(rank)),
+        ]
     for place, index in enumerate(np.argsort(ranks, kind="stable").tolist()):
         left, rank = place < left_side, ranks[index]
         y = first_label + 18 * (place if left else len(names) - 1 - place)

@@ -51,7 +51,9 @@ def compare(
 
         advance(0)
         processes = min(jobs, len(groups))
-        with closing(_in_processes(groups, processes, advance) if processes > 1 else _here(groups, advance)) as done:
+        with closing(
+            _in_processes(groups, processes, advance) if processes > 1 else _here(groups, advance)
+        ) as done:
             for group, outcomes in done:
                 for run, result in zip(group, outcomes, strict=True):
                     store.save(run, result)
@@ -88,9 +90,7 @@ def _here(groups: list[Group], advance: Callable[[int], None]) -> Finished:
         yield group, carry_out(group, count)
 
 
-def _in_processes(
-    groups: list[Group], processes: int, advance: Callable[[int], None]
-) -> Finished:
+def _in_processes(groups: list[Group], processes: int, advance: Callable[[int], None]) -> Finished:
     # Compiled here once, and not in every process at the same time.
     for learner in {run.learner for group in groups for run in group}:
         warm_up(learner, {})
@@ -104,7 +104,9 @@ def _in_processes(
                     yield waiting.pop(future), future.result()
                 advance(rows.get_obj().value)
         except BrokenProcessPool as error:
-            raise GooweError("A process died, perhaps for want of memory. Run again with fewer --jobs.") from error
+            raise GooweError(
+                "A process died, perhaps for want of memory. Run again with fewer --jobs."
+            ) from error
         except BaseException:
             holder.close()
             raise

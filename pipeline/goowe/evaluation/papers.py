@@ -119,7 +119,9 @@ def ensds_study(data: Path | None, seeds: tuple[int, ...], limit: int | None) ->
             f"{about} Members are Naive Bayes models, and none is pruned.",
             (Entrant("ENSDS", "ensds", unpruned), Entrant("Learn++.NSE", "learn-nse", unpruned)),
             tuple(
-                Stream(f"Batches of {size}", stream.source, stream.options, {"chunk_size": size}, stream.seeds)
+                Stream(
+                    f"Batches of {size}", stream.source, stream.options, {"chunk_size": size}, stream.seeds
+                )
                 for size in sizes
             ),
             ("accuracy", "precision", "recall", "f_measure", "g_mean", "cpu_seconds_per_row"),

@@ -51,7 +51,8 @@ def _section(study: Study, section: Section, results: Results) -> Iterator[str]:
     for measure, about in MEASURES.items():
         if measure not in section.measures:
             yield _folded(about.title, _scores_table(study, section, results, measure))
-    yield '<h3>Over time</h3><p class="note">Dotted marks are known drifts. Point at a name to pick it out.</p>'
+    yield "<h3>Over time</h3>"
+    yield '<p class="note">Dotted marks are known drifts. Point at a name to see it alone.</p>'
     names = (
         f'<span class="{charts.series_class(index)}">{escape(entrant.label)}</span>'
         for index, entrant in enumerate(section.entrants)
@@ -70,7 +71,9 @@ def _table(header: Sequence[str], rows: Iterable[tuple[str, list[str]]], kind: s
     """The header and each row's name are text; its cells are markup."""
     head = "".join(f"<th>{escape(name)}</th>" for name in header)
     body = "".join(f"<tr><th>{escape(name)}</th>{''.join(cells)}</tr>" for name, cells in rows)
-    return f'<div class="scroll {kind}"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+    return (
+        f'<div class="scroll {kind}"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+    )
 
 
 def _cells(*texts: str) -> list[str]:
@@ -85,7 +88,9 @@ def _set_up(study: Study, section: Section, results: Results) -> str:
     def listed(settings: Iterable[tuple[str, object]]) -> str:
         return ", ".join(f"{name}={value}" for name, value in settings)
 
-    learners = [(each.label, _cells(each.learner, listed(each.settings.items()))) for each in section.entrants]
+    learners = [
+        (each.label, _cells(each.learner, listed(each.settings.items()))) for each in section.entrants
+    ]
     streams = []
     for stream in section.streams:
         rows = results[study.cell(stream, section.entrants[0])[0].key]["rows"]
@@ -122,7 +127,10 @@ def _scores_table(study: Study, section: Section, results: Results, measure: str
     header = ["Stream", *(each.label for each in section.entrants), *["ANOVA F", "p"] * with_anova]
     if printed is None:
         return _table(header, rows)
-    return _table(header, rows) + f'<p class="note">In brackets: Table {section.printed[measure]} as printed.</p>'
+    return (
+        _table(header, rows)
+        + f'<p class="note">In brackets: Table {section.printed[measure]} as printed.</p>'
+    )
 
 
 def _rank_tests(section: Section, means: Floats, measure: str) -> Iterator[str]:
@@ -133,8 +141,8 @@ def _rank_tests(section: Section, means: Floats, measure: str) -> Iterator[str]:
     verdict = "the learners differ" if test.p < ALPHA else "no difference is shown"
     yield (
         f"<p>Friedman's test over {len(means)} streams: F = {test.f:.2f}, p {'=' * (test.p >= 1e-4)} "
-        f"{escape(_p(test.p))}, so {verdict}. Rank 1 is best. A bar joins learners that Nemenyi's test cannot "
-        f"tell apart; Conover's critical difference, which does not allow for the many pairs, is "
+        f"{escape(_p(test.p))}, so {verdict}. Rank 1 is best. A bar joins learners that Nemenyi's test "
+        f"cannot tell apart. Conover's critical difference, which ignores the number of pairs, is "
         f"{test.conover:.2f}.</p>"
     )
     yield f'<div class="ranks">{charts.critical_difference(names, test.ranks, test.nemenyi)}</div>'

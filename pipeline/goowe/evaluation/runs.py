@@ -1,18 +1,19 @@
 """Carrying out runs, and keeping each result in a file so that a comparison can be resumed."""
 
+import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 
+import goowe_replay
+from goowe import learners
 from goowe.errors import GooweError
 from goowe.evaluation.prequential import Evaluation
 from goowe.evaluation.study import Run
 from goowe.evaluation.tables import Result
-from goowe.learners import create_learner
 from goowe.task.model import Model
 from goowe_replay import Rows, Source, open_source
 from goowe_replay.recipes.words import split_words
@@ -73,16 +74,20 @@ def _curve(history: np.ndarray) -> list[list[float]]:
 
 
 class Store:
-    """A result is reused only with the same version, the same settings in full, and unchanged files."""
+    """A result is reused only while the code of the learners and streams, and any files, are unchanged."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._version = folder, version("goowe")
+        digest = hashlib.sha256()
+        for package in learners, goowe_replay:
+            for source in sorted(Path(package.__path__[0]).rglob("*.py")):
+                digest.update(source.read_bytes())
+        self._folder, self._version = folder, digest.hexdigest()
 
     def _conditions(self, run: Run) -> list[object]:
         words = [run.source] if os.path.isfile(run.source) else _all_words(run.source)
         paths = [os.path.expanduser(word) for word in [*words, run.options.get("labels_file") or ""]]
         files = [[os.path.getsize(path), os.path.getmtime(path)] for path in paths if os.path.isfile(path)]
-        return [self._version, create_learner(run.learner, run.settings).settings, files]
+        return [self._version, files]
 
     def load(self, run: Run) -> Result | None:
         try:

@@ -84,7 +84,9 @@ def write_csv(path: Path, study: Study, results: Results) -> None:
     figures = ["rows", *MEASURES, "majority_accuracy", "last_label_accuracy"]
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
-        writer.writerow(["section", "stream", "label", "learner", "settings", "seed", "label_delay", *figures])
+        writer.writerow(
+            ["section", "stream", "label", "learner", "settings", "seed", "label_delay", *figures]
+        )
         for section, stream, entrant, run in study.runs():
             names = [section.title, stream.label, entrant.label, run.learner, json.dumps(run.settings)]
             values = [results[run.key][name] for name in figures]
