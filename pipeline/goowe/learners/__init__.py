@@ -10,10 +10,11 @@ from goowe.errors import GooweError
 if TYPE_CHECKING:
     from goowe.learners.base import Learner
 
-DEFAULT_LEARNER = "goowe"
+DEFAULT_LEARNER = "goowe-plus"
 
 LEARNERS = {
     "goowe": "goowe:Goowe",
+    "goowe-plus": "plus:GoowePlus",
     "ensds": "chunk_ensembles:Ensds",
     "learn-nse": "chunk_ensembles:LearnNse",
     "awe": "chunk_ensembles:Awe",

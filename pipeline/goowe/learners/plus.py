@@ -1,0 +1,283 @@
+"""goowe-plus: GOOWE's least-squares weights over members of several kinds. See docs/goowe-plus.md."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from goowe import limits
+from goowe.errors import GooweError
+from goowe.learners.arrays import Saved, prefixed
+from goowe.learners.base import PREDICT, Arrays, Learner, Outcome, Steps
+from goowe.learners.plus_additive import Additive, learn_additive, score_additive
+from goowe.learners.plus_inputs import Inputs, learn_scale, read_row
+from goowe.learners.plus_kalman import Kalman, learn_kalman, score_kalman
+from goowe.learners.plus_labels import Labels, learn_labels, score_labels
+from goowe.learners.plus_neighbours import (
+    CANDIDATES,
+    MOST_POINTS,
+    Memory,
+    learn_attention,
+    merge_row,
+    new_prototypes,
+    new_window,
+    remember_row,
+    score_memory,
+    search,
+)
+from goowe.learners.plus_parts import COLUMNS, Part
+from goowe.learners.plus_served import FOUND, LOST, NEVER_SERVED, Served, keep, note_served, recall
+from goowe.learners.plus_stacker import (
+    LEAST_PROBABILITY,
+    REPORTED_SPAN,
+    SPANS,
+    Stacker,
+    calibrate,
+    learn_stacker,
+    vote,
+)
+from goowe.learners.plus_trees import Trees, learn_forest, score_forest
+from goowe.learners.structs import Floats, Ints, Struct, entry, flat, inlined, linked
+from goowe.learners.weight_log import WeightRecorder, begin_report, report_is_due, report_member
+
+# A member's place here is its id, and its column in the scores.
+MEMBERS = (
+    "neighbours",
+    "prototypes",
+    "additive-slow",
+    "additive-fast",
+    "linear",
+    "trend",
+    "trees-veteran",
+    "trees-concept",
+    "last-label",
+    "recent-labels",
+    "class-shares",
+)
+_NEIGHBOURS, _PROTOTYPES, _SLOW, _FAST, _LINEAR, _TREND, _TREES, _LABELS = 0, 1, 2, 3, 4, 5, 6, 8
+_SETTLED = 1000
+
+
+class _Ensemble(Struct):
+    inputs: Inputs
+    neighbours: Memory
+    prototypes: Memory
+    slow: Additive
+    fast: Additive
+    linear: Kalman
+    trend: Kalman
+    trees: Trees
+    labels: Labels
+    served: Served
+    stacker: Stacker
+
+    log: WeightRecorder
+    answered: int  # Predictions written in this call.
+    scores: Floats  # (classes, COLUMNS), of the row that was scored last
+    served_scores: Floats  # The same, of the row whose label has come.
+    muted: Ints
+    muted_count: int
+
+    def parts(self) -> dict[str, Part]:
+        return {name: part for name, part in sorted(vars(self).items()) if isinstance(part, Part)}
+
+
+class GoowePlus(Learner):
+    """Neighbours, regressions, trees and label models, weighted by how they did when rows were served."""
+
+    member_kinds = MEMBERS
+
+    def __init__(
+        self,
+        neighbours: int = 512,
+        prototypes: int = 192,
+        memory_mb: float = 16.0,
+        mute: str = "",
+        seed: int = 1,
+    ) -> None:
+        """`memory_mb` is for the trees. `mute` names members, joined by "+", whose scores are ignored."""
+        for name, size in ("neighbours", neighbours), ("prototypes", prototypes):
+            if not CANDIDATES <= size <= MOST_POINTS or size % CANDIDATES:
+                raise GooweError(
+                    f"{name} must be a multiple of {CANDIDATES} up to {MOST_POINTS}, not {size}."
+                )
+        muted = set(filter(None, mute.split("+")))
+        if not muted < set(MEMBERS):
+            raise GooweError(f"mute must name some, not all, of {'+'.join(MEMBERS)}. It is {mute!r}.")
+        self._settings: dict[str, Any] = {
+            "neighbours": neighbours,
+            "prototypes": prototypes,
+            "memory_mb": memory_mb,
+            "mute": mute,
+            "seed": seed,
+        }
+        self._state = state = _Ensemble()
+        state.inputs, state.labels, state.trees = Inputs(), Labels(), Trees(memory_mb, seed)
+        state.neighbours, state.prototypes = new_window(neighbours), new_prototypes(prototypes)
+        state.slow, state.fast = Additive(rate=0.15), Additive(rate=1.0)
+        state.linear = Kalman(most_slots=31, averages=0, wander=3e-5, flips=0.07)
+        state.trend = Kalman(most_slots=10, averages=3, wander=5e-5, flips=0.05)
+        state.served, state.stacker, state.log = Served(), Stacker(len(MEMBERS)), WeightRecorder()
+        state.muted, state.muted_count = np.flatnonzero([name in muted for name in MEMBERS]), len(muted)
+        self.widen(np.zeros(0, np.bool_), 0)
+
+    @property
+    def settings(self) -> dict[str, int | float | str | bool]:
+        return dict(self._settings)
+
+    def widen(self, nominal: NDArray[np.bool_], classes: int) -> None:
+        for part in self._state.parts().values():
+            part.widen(nominal, classes)
+        self._make_scratch(classes)
+
+    def run(self, steps: Steps, report_every: int = 100) -> Outcome:
+        state = self._state
+        probabilities = np.empty((np.count_nonzero(steps.label == PREDICT), len(state.scores)))
+        if report_every:
+            state.log.reserve(len(steps.label) // report_every + 1, len(MEMBERS))
+        state.answered = 0
+        for begin, end in state.trees.forest.stretches(steps):
+            _take_steps(state, *steps, begin, end, report_every, probabilities)
+        return Outcome(probabilities, state.log.take())
+
+    def to_arrays(self) -> Arrays:
+        arrays: Arrays = {}
+        for name, part in self._state.parts().items():
+            arrays |= prefixed(name, part.to_arrays())
+        return arrays
+
+    def load_arrays(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        saved, state = Saved(arrays), GoowePlus(**self._settings)._state
+        nominal = saved.take("trees.forest.nominal", np.bool_, (None,))
+        saved.require(len(nominal) <= limits.MAX_FEATURES, "trees.forest.nominal")
+        classes = saved.count("trees.forest.classes", high=limits.MAX_CLASSES)
+        for name, part in state.parts().items():
+            part.load(saved.part(name), nominal, classes)
+        self._state = state
+        self._make_scratch(classes)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in self._state.parts().values())
+
+    def _make_scratch(self, classes: int) -> None:
+        self._state.scores, self._state.served_scores = np.zeros((2, classes, COLUMNS))
+
+
+@linked
+def _look_at(ensemble: _Ensemble, instance: Floats) -> None:
+    """The scoring that learning needs too."""
+    inputs, scores = ensemble.inputs, ensemble.scores
+    read_row(inputs, instance)
+    search(ensemble.prototypes, inputs)
+    score_additive(ensemble.slow, inputs, scores[_SLOW:])
+    score_additive(ensemble.fast, inputs, scores[_FAST:])
+    score_forest(ensemble.trees, instance, scores[_TREES:])
+
+
+@linked
+def _score(ensemble: _Ensemble, instance: Floats, in_stream: int) -> None:
+    inputs, scores = ensemble.inputs, ensemble.scores
+    _look_at(ensemble, instance)
+    search(ensemble.neighbours, inputs)
+    score_memory(ensemble.neighbours, scores[_NEIGHBOURS:])
+    score_memory(ensemble.prototypes, scores[_PROTOTYPES:])
+    score_kalman(ensemble.linear, inputs, scores[_LINEAR:], in_stream)
+    score_kalman(ensemble.trend, inputs, scores[_TREND:], in_stream)
+    score_labels(ensemble.labels, scores[_LABELS:])
+    for index in range(ensemble.muted_count):
+        for label in range(ensemble.labels.classes):
+            scores[label * COLUMNS + ensemble.muted[index]] = 0.0
+    vote(ensemble.stacker, scores)
+
+
+@inlined()
+def _predict(ensemble: _Ensemble, instance: Floats, serial: int, out: Floats) -> None:
+    classes = ensemble.labels.classes
+    answer = out[ensemble.answered * classes :]
+    ensemble.answered += 1
+    if serial >= 0:
+        note_served(ensemble.served, serial)
+    if not ensemble.labels.learned:
+        for label in range(classes):
+            answer[label] = 1 / classes
+        return
+    _score(ensemble, instance, np.int64(serial >= 0))
+    if serial >= 0:
+        keep(ensemble.served, serial, ensemble.scores)
+    calibrate(ensemble.stacker, ensemble.scores)
+    for label in range(classes):
+        answer[label] = (
+            ensemble.stacker.probabilities[label] * (1 - classes * LEAST_PROBABILITY) + LEAST_PROBABILITY
+        )
+
+
+@inlined()
+def _learn(ensemble: _Ensemble, instance: Floats, serial: int, label: int, just_scored: bool) -> None:
+    inputs, stacker, learned = ensemble.inputs, ensemble.stacker, ensemble.labels.learned
+    # The metrics are dear to train, and once they have settled a sample of the rows is enough.
+    trains_neighbours = learned % 2 == 0 or learned < _SETTLED
+    trains_prototypes = learned % 4 == 1 or learned < _SETTLED
+
+    history = recall(ensemble.served, serial, ensemble.served_scores)
+    if history in (NEVER_SERVED, LOST):
+        _score(ensemble, instance, np.int64(history == NEVER_SERVED))
+        calibrate(stacker, ensemble.scores)
+        learn_stacker(stacker, ensemble.scores, label, ensemble.served.delay)
+    elif not just_scored:
+        _look_at(ensemble, instance)
+        if trains_neighbours:
+            search(ensemble.neighbours, inputs)
+    if history == FOUND:
+        if not just_scored:
+            calibrate(stacker, ensemble.served_scores)
+        learn_stacker(stacker, ensemble.served_scores, label, ensemble.served.delay)
+
+    if trains_neighbours:
+        learn_attention(ensemble.neighbours, inputs, label)
+    remember_row(ensemble.neighbours, inputs, label)
+    if trains_prototypes:
+        learn_attention(ensemble.prototypes, inputs, label)
+    merge_row(ensemble.prototypes, inputs, label)
+    learn_additive(ensemble.slow, label)
+    learn_additive(ensemble.fast, label)
+    learn_kalman(ensemble.linear, inputs, label)
+    learn_kalman(ensemble.trend, inputs, label)
+    learn_forest(ensemble.trees, label, ensemble.neighbours.log_weights)
+    learn_labels(ensemble.labels, label)
+    learn_scale(inputs)
+
+
+@inlined()
+def _report_weights(ensemble: _Ensemble) -> None:
+    learned = ensemble.labels.learned
+    begin_report(ensemble.log, learned)
+    for member in range(len(MEMBERS)):
+        weight = ensemble.stacker.weights[member * len(SPANS) + REPORTED_SPAN]
+        report_member(ensemble.log, member, member, learned, weight)
+
+
+@entry()
+def _take_steps(
+    ensemble: _Ensemble,
+    x: NDArray[np.float64],
+    serial: NDArray[np.int64],
+    row: NDArray[np.int32],
+    label: NDArray[np.int32],
+    begin: int,
+    end: int,
+    report_every: int,
+    probabilities: NDArray[np.float64],
+) -> None:
+    scored = -1  # The row that the members' scratch is about, which saves scoring it again for its label.
+    for step in range(begin, end):
+        instance = flat(x)[row[step] * ensemble.inputs.features :]
+        if label[step] == PREDICT:
+            _predict(ensemble, instance, serial[row[step]], flat(probabilities))
+            scored = row[step] if ensemble.labels.learned else -1
+            continue
+        _learn(ensemble, instance, serial[row[step]], np.int64(label[step]), scored == row[step])
+        scored = -1
+        if report_is_due(ensemble.labels.learned, report_every, False):
+            _report_weights(ensemble)
