@@ -22,7 +22,7 @@ def prefixed(prefix: str, arrays: Arrays) -> Arrays:
 
 def enlarged(array: NDArray[Any], shape: tuple[int, ...], fill: float = 0) -> NDArray[Any]:
     """A new array of `shape` with `array` in its first corner."""
-    result = np.full(shape, fill, array.dtype)
+    result = np.full(shape, fill, array.dtype) if fill else np.zeros(shape, array.dtype)
     result[tuple(map(slice, array.shape))] = array
     return result
 

@@ -14,12 +14,14 @@ from goowe.learners.layout import (
     HIGH,
     LEAF_HIGH,
     LEAF_LOW,
+    LISTED,
     LOG_NORM,
     LOW,
     MEAN,
     NO_HIGH,
     NO_LOW,
     PRECISION,
+    PRESENT,
     RANGE_PARTS,
     SCALE,
     SQUARES,
@@ -28,6 +30,7 @@ from goowe.learners.layout import (
 )
 from goowe.learners.simd import (
     LANES,
+    Vector,
     load,
     log2,
     maximum,
@@ -130,6 +133,12 @@ def _stretch_ranges(forest: Forest, block: Floats, gaussians: Floats) -> bool:
 
 
 @inlined()
+def _density_factor(precision: Vector, scale: Vector) -> Vector:
+    """The square of a Gaussian's height, in units of the feature's scale; 1 where there is no Gaussian."""
+    return where(precision > 0.0, precision * (scale * (0.5 / np.pi)), 1.0)
+
+
+@inlined()
 def _set_precisions(forest: Forest, block: Floats, gaussians: Floats) -> float:
     """Returns the log of the densities' constant factors, in units of each feature's scale.
 
@@ -145,7 +154,7 @@ def _set_precisions(forest: Forest, block: Floats, gaussians: Floats) -> float:
                 scale > 0.0, count / multiply_add(scale, VARIANCE_FLOOR, load(part, SQUARES)), 0.0
             )
             store(part, PRECISION, precision)
-            product *= where(precision > 0.0, precision * scale * (0.5 / np.pi), 1.0)
+            product *= _density_factor(precision, scale)
         logs += log2(product)
     return 0.5 * total(logs)
 
@@ -155,21 +164,25 @@ def refresh(forest: Forest, block: Floats, votes: Floats) -> None:
     """Bring what is derived up to date. It depends on the statistics alone, not on when this is called."""
     width = forest.class_width
     seen, log_norms = block[HEADER:], block[HEADER + LOG_NORM * width :]
+    listed = block[HEADER + LISTED * width :]
     rescaled, weight, present = False, 0.0, 0
     for label in range(forest.classes):
         weight += seen[label]
+        listed[present] = label
         present += seen[label] > 0
         if np.isnan(log_norms[label]) and seen[label] > 0:
             rescaled |= _stretch_ranges(forest, block, gaussians_of(forest, block, label))
-    for label in range(forest.classes):
-        if (rescaled or np.isnan(log_norms[label])) and seen[label] > 0:
+    block[PRESENT] = present
+    for index in range(present):
+        label = int(listed[index])
+        if rescaled or np.isnan(log_norms[label]):
             log_norms[label] = _set_precisions(forest, block, gaussians_of(forest, block, label))
     for c in range(0, width, LANES):
         known = load(seen, c) > 0.0
         store(
             block,
             HEADER + BIAS * width + c,
-            where(known, log2(load(votes, c)) + load(log_norms, c), IMPOSSIBLE),
+            log2(load(votes, c)) + load(log_norms, c),
         )
         if forest.nominals:
             worth = weight / (load(seen, c) * (SMOOTHING * present))
@@ -177,59 +190,76 @@ def refresh(forest: Forest, block: Floats, votes: Floats) -> None:
     block[STALE] = 0.0
 
 
-@inner()
-def _penalty_with_gaps(forest: Forest, block: Floats, gaussians: Floats, row: Floats) -> float:
+@inlined()
+def _within_leaf(x: Vector, ranges: Floats) -> Vector:
+    """Beyond what the leaf has seen, the widest Gaussian would win whatever the other features say."""
+    return minimum(maximum(x, load(ranges, LEAF_LOW)), load(ranges, LEAF_HIGH))
+
+
+@inlined()
+def _add_distance(x: Vector, part: Floats, distance: Vector) -> Vector:
+    deviation = x - load(part, MEAN)
+    return multiply_add(deviation * deviation, load(part, PRECISION), distance)
+
+
+@linked
+def _penalty_with_gaps(forest: Forest, block: Floats, label: int, row: Floats) -> float:
     """What a class loses on a row with missing numbers, whose constant factors are taken out again."""
-    distance, logs = splat(0.0), splat(0.0)
+    distance, logs, gaussians = splat(0.0), splat(0.0), gaussians_of(forest, block, label)
     for first in range(0, forest.numeric_width, LANES * _FACTORS):
         product = splat(1.0)
         for f in range(first, min(first + LANES * _FACTORS, forest.numeric_width), LANES):
             ranges, part = block[forest.ranges_at + f * RANGE_PARTS :], gaussians[f * GAUSSIAN_PARTS :]
-            x, precision = load(row, f), load(part, PRECISION)
-            deviation = minimum(maximum(x, load(ranges, LEAF_LOW)), load(ranges, LEAF_HIGH)) - load(
-                part, MEAN
-            )
-            distance += where(x == x, deviation * deviation * precision, 0.0)
-            factor = where(precision > 0.0, precision * load(ranges, SCALE) * (0.5 / np.pi), 1.0)
-            product *= where(x == x, 1.0, factor)
+            x = load(row, f)
+            distance = where(x == x, _add_distance(_within_leaf(x, ranges), part, distance), distance)
+            product *= where(x == x, 1.0, _density_factor(load(part, PRECISION), load(ranges, SCALE)))
         logs += log2(product)
     return _HALF_LOG2_E * total(distance) + 0.5 * total(logs)
 
 
 @inlined()
+def _with_nominals(forest: Forest, block: Floats, slot: int) -> Floats:
+    """The classes' biases plus the log likelihoods of the row's nominal values, in the forest's scratch."""
+    width, nominals = forest.class_width, forest.nominals
+    cells, c = forest.cells[slot * nominals :], 0
+    while c < width:
+        logs, worth = load(block, HEADER + BIAS * width + c), load(block, HEADER + COUNT_WORTH * width + c)
+        index = 0
+        while index < nominals:
+            product, end = splat(1.0), min(index + _FACTORS, nominals)
+            while index < end:
+                product *= multiply_add(load(block[c:], cells[index]), worth, 1.0)
+                index += 1
+            logs += log2(product)
+        store(forest.scratch, c, logs)
+        c += LANES
+    return forest.scratch
+
+
+@inlined()
 def log_scores(forest: Forest, block: Floats, slot: int, out: Floats, stride: int) -> None:
-    """Write each class's log score, up to a constant, to `out[class * stride]`. The block must be fresh."""
-    width, class_width, nominals = forest.numeric_width, forest.class_width, forest.nominals
-    row, clamped = forest.rows[slot * forest.row_size :], forest.scratch
-    bias = block[HEADER + BIAS * class_width :]
-    if nominals:
-        cells, with_counts = forest.cells[slot * nominals :], forest.scratch[width:]
-        for c in range(0, class_width, LANES):
-            logs, worth = load(bias, c), load(block, HEADER + COUNT_WORTH * class_width + c)
-            for first in range(0, nominals, _FACTORS):
-                product = splat(1.0)
-                for index in range(first, min(first + _FACTORS, nominals)):
-                    product *= multiply_add(load(block, cells[index] + c), worth, 1.0)
-                logs += log2(product)
-            store(with_counts, c, logs)
-        bias = with_counts
-    # Beyond what the leaf has seen, the widest Gaussian would win whatever the other features say.
-    for f in range(0, width, LANES):
-        ranges = block[forest.ranges_at + f * RANGE_PARTS :]
-        store(clamped, f, minimum(maximum(load(row, f), load(ranges, LEAF_LOW)), load(ranges, LEAF_HIGH)))
-    has_gaps = row[width] != 0
-    for label in range(forest.classes):
-        score = bias[label]
-        if block[HEADER + label] > 0:
-            gaussians = gaussians_of(forest, block, label)
-            if has_gaps:
-                score -= _penalty_with_gaps(forest, block, gaussians, row)
-            else:
-                distance = splat(0.0)
-                for f in range(0, width, LANES):
-                    deviation = load(clamped, f) - load(gaussians, f * GAUSSIAN_PARTS + MEAN)
-                    distance = multiply_add(
-                        deviation * deviation, load(gaussians, f * GAUSSIAN_PARTS + PRECISION), distance
-                    )
-                score -= _HALF_LOG2_E * total(distance)
-        out[label * stride] = score
+    """Write the log score, up to a constant, of each class seen to `out[class * stride]`.
+
+    The block must not be stale. This is the hottest code, and takes two classes at a time.
+    """
+    width, row = forest.numeric_width, forest.rows[slot * forest.row_size :]
+    bias = _with_nominals(forest, block, slot) if forest.nominals else block[HEADER + BIAS * forest.class_width :]
+    listed, last = block[HEADER + LISTED * forest.class_width :], int(block[PRESENT]) - 1
+    if row[width] != 0:
+        for index in range(last + 1):
+            label = int(listed[index])
+            out[label * stride] = bias[label] - _penalty_with_gaps(forest, block, label, row)
+        return
+    index = 0
+    while index <= last:
+        one, other = int(listed[index]), int(listed[min(index + 1, last)])
+        ones, others = gaussians_of(forest, block, one), gaussians_of(forest, block, other)
+        from_one, from_other, f = splat(0.0), splat(0.0), 0
+        while f < width:
+            x = _within_leaf(load(row, f), block[forest.ranges_at + f * RANGE_PARTS :])
+            from_one = _add_distance(x, ones[f * GAUSSIAN_PARTS :], from_one)
+            from_other = _add_distance(x, others[f * GAUSSIAN_PARTS :], from_other)
+            f += LANES
+        out[one * stride] = bias[one] - _HALF_LOG2_E * total(from_one)
+        out[other * stride] = bias[other] - _HALF_LOG2_E * total(from_other)
+        index += 2

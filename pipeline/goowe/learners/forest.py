@@ -9,6 +9,7 @@ Each tree has an equal share of the memory limit. Its arrays are reserved at tha
 only as they fill, so nothing grows during a kernel.
 """
 
+import math
 import mmap
 from collections.abc import Iterator
 from typing import Annotated, Any
@@ -30,11 +31,16 @@ LARGEST_VALUE = 1e30
 
 def _reserved(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """Zeros whose pages take no memory until they are written."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     return np.ndarray(shape, dtype, mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY))
 
 
-class Forest(Struct):
+def _class_room(classes: int) -> int:
+    """The classes that a leaf has Gaussians for. Some to spare make most new classes cheap to take in."""
+    return classes + classes % 2 if classes < LANES else padded(classes)
+
+
+class Forest(Struct, short_loops=True):
     """`trees` trees, and `slots` places for the rows that they score and learn.
 
     The first `kept_slots` slots are state: they are saved and widened with the trees, which suits a chunk.
@@ -75,6 +81,8 @@ class Forest(Struct):
     reached: SmallInts  # (slots, size): the node that the row is known to reach
     verdicts: SmallInts  # (slots, size): the class that Naive Bayes chose there, or NO_VERDICT
     scratch: Floats
+    winners: Floats  # (size), scratch
+    by_majority: Ints  # (size), scratch
 
     def __init__(
         self,
@@ -99,6 +107,9 @@ class Forest(Struct):
 
     def widen(self, nominal: NDArray[np.bool_], classes: int) -> None:
         """Take in new features, which every tree uses until `use_feature` says otherwise, and classes."""
+        if len(nominal) == self.features and _class_room(classes) == _class_room(self.classes):
+            self.classes = classes
+            return
         added = np.full(np.count_nonzero(nominal) - self.nominals, 2, np.int64)
         self._unpack(self.to_arrays(), self.size, nominal, classes, np.append(self.code_room, added))
 
@@ -169,7 +180,7 @@ class Forest(Struct):
 
         self.ranges_at = layout.HEADER + layout.CLASS_PARTS * self.class_width
         self.gaussians_at = self.ranges_at + layout.RANGE_PARTS * self.numeric_width
-        self.table_at = self.gaussians_at + classes * layout.GAUSSIAN_PARTS * self.numeric_width
+        self.table_at = self.gaussians_at + _class_room(classes) * layout.GAUSSIAN_PARTS * self.numeric_width
         self.block_size = self.table_at + (1 + int(room.sum())) * self.class_width
         share = int(self.memory_mb * 2**20) // max(size, 1)
         self.node_room = max(share // 4 // (layout.NODE.itemsize + 8 * self.class_width), 1)
@@ -187,7 +198,8 @@ class Forest(Struct):
         self.cells = np.zeros((self.slots, self.nominals), np.int32)
         self.reached = np.zeros((self.slots, size), np.int32)
         self.verdicts = np.full((self.slots, size), layout.NO_VERDICT, np.int32)
-        self.scratch = np.zeros(self.numeric_width + (4 * LANES + 2 * layout.MAX_BRANCHES) * self.class_width)
+        self.scratch, self.winners = np.zeros((LANES + 2) * self.class_width), np.zeros(padded(size))
+        self.by_majority = np.zeros(size, np.int64)
         _stage_all(self, forest_arrays.unpack_rows(self, arrays))
         forest_arrays.unpack_trees(self, arrays)
 

@@ -23,7 +23,8 @@ _HEAVIEST = 1e18
 def _gaussians(forest: "Forest") -> NDArray[np.float64]:
     """A view: (trees, blocks, classes, vectors, LANES, the parts from MEAN on)."""
     shape = forest.size, forest.block_room, forest.classes, forest.numeric_width // LANES
-    parts = forest.blocks[..., forest.gaussians_at : forest.table_at]
+    size = forest.classes * layout.GAUSSIAN_PARTS * forest.numeric_width
+    parts = forest.blocks[..., forest.gaussians_at : forest.gaussians_at + size]
     return parts.reshape(*shape, layout.GAUSSIAN_PARTS, LANES)[..., 1:, :].swapaxes(-1, -2)
 
 

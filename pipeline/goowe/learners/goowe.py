@@ -13,9 +13,9 @@ from goowe.errors import GooweError
 from goowe.learners.arrays import Saved, enlarged, prefixed
 from goowe.learners.base import PREDICT, Arrays, Learner, Outcome, Steps
 from goowe.learners.forest import Forest
-from goowe.learners.simd import WIDE_LANES
+from goowe.learners.simd import LANES, WIDE_LANES, load, store
 from goowe.learners.structs import Floats, Ints, Struct, entry, flat, inlined, inner
-from goowe.learners.tree import learn, reset_tree, score, score_trees, stage
+from goowe.learners.tree import learn_trees, reset_tree, score, score_trees, stage
 from goowe.learners.weight_log import WeightRecorder, begin_report, report_is_due, report_member
 from goowe.learners.weights import (
     Window,
@@ -34,9 +34,11 @@ MAX_MEMBERS = 256
 MAX_ROWS = 100_000
 # The scores of this many predictions are kept, in case their labels come before the trees change.
 _SERVED = 128
+# Members with equal scores have weights this close, and rounding should not choose between them.
+_TIE = 1e-5
 
 
-class _Ensemble(Struct):
+class _Ensemble(Struct, short_loops=True):
     """Labelled row i is kept at i % window.history, in the window and in the forest's slots alike."""
 
     forest: Forest
@@ -191,11 +193,9 @@ def _learn_chunk(ensemble: _Ensemble) -> None:
     else:
         newcomer = window.members
         window.members += 1
-    for member in range(window.members):
-        if member == newcomer:
-            _build_new_classifier_on_chunk(ensemble, member)
-        else:
-            _train_with_chunk(ensemble, member)
+    reset_tree(ensemble.forest, newcomer)
+    ensemble.joined[newcomer] = window.rows
+    _train_all_classifiers_with_chunk(ensemble, newcomer)
     rebuild(window, window.length)
     _forget_served(ensemble)
 
@@ -207,36 +207,29 @@ def _member_with_least_weight_on_chunk(ensemble: _Ensemble) -> int:
         rebuild(window, ensemble.chunk_size)
     solve(window)
     for member in range(1, window.members):
-        if abs(window.weights[member]) < abs(window.weights[least]):
+        if abs(window.weights[member]) < abs(window.weights[least]) - _TIE:
             least = member
     return least
 
 
 @inlined()
-def _train_with_chunk(ensemble: _Ensemble, member: int) -> None:
-    window = ensemble.window
-    place = (window.rows - ensemble.chunk_size) % window.history
-    for _ in range(ensemble.chunk_size):
-        learn(ensemble.forest, member, place, window.labels[place], 1.0)
-        place = place + 1 if place + 1 < window.history else 0
+def _train_all_classifiers_with_chunk(ensemble: _Ensemble, newcomer: int) -> None:
+    """The new one scores each row before it learns it: scores taken after would flatter it in the window."""
+    window, first = ensemble.window, ensemble.window.rows - ensemble.chunk_size
+    for row in range(first, window.rows):
+        place = row % window.history
+        _score_for_window(ensemble, newcomer, place)
+        learn_trees(ensemble.forest, place, window.members, window.labels[place])
+    for row in range(max(window.rows - window.length, 0), first):
+        _score_for_window(ensemble, newcomer, row % window.history)
 
 
 @inlined()
-def _build_new_classifier_on_chunk(ensemble: _Ensemble, member: int) -> None:
-    """It scores each row before it learns it, or its weight would flatter it; then the window's older rows."""
-    forest, window = ensemble.forest, ensemble.window
-    reset_tree(forest, member)
-    ensemble.joined[member] = window.rows
-    kept = min(window.rows, window.history)
-    for index in range(kept):
-        place = (
-            window.rows - ensemble.chunk_size + index - (index >= ensemble.chunk_size) * kept
-        ) % window.history
-        score(forest, member, place, ensemble.probabilities)
-        for label in range(window.classes):
-            kept_scores(window, place)[label * window.width + member] = ensemble.probabilities[label]
-        if index < ensemble.chunk_size:
-            learn(forest, member, place, window.labels[place], 1.0)
+def _score_for_window(ensemble: _Ensemble, member: int, place: int) -> None:
+    window = ensemble.window
+    score(ensemble.forest, member, place, ensemble.probabilities)
+    for label in range(window.classes):
+        kept_scores(window, place)[label * window.width + member] = ensemble.probabilities[label]
 
 
 @inlined()
@@ -279,8 +272,8 @@ def _weighted_majority_vote(ensemble: _Ensemble, instance: Floats, serial: int, 
     ensemble.served[place] = serial
     stage(forest, window.history + place, instance)
     score_trees(forest, window.history + place, window.members, scores, window.width)
-    for at in range(size):
-        ensemble.waiting_scores[ensemble.waiting * size + at] = scores[at]
+    for at in range(0, size, LANES):
+        store(ensemble.waiting_scores, ensemble.waiting * size + at, load(scores, at))
     queue_system(window, ensemble.waiting)
     ensemble.waiting += 1
     if ensemble.waiting == WIDE_LANES:

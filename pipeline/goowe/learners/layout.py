@@ -43,13 +43,14 @@ MAX_CODE_ROOM = limits.MAX_CATEGORIES
 
 # A block is a run of doubles in five parts. What is marked * is derived from the rest when it is needed.
 # 1. The header: the leaf's node; the weight that Naive Bayes got right less what the majority class did;
-#    whether anything derived is out of date.
-OWNER, LEAD, STALE = range(3)
+#    whether anything derived is out of date; *how many classes the leaf has seen.
+OWNER, LEAD, STALE, PRESENT = range(4)
 HEADER = 4
 # 2. (CLASS_PARTS, class_width): the weight learned; *the Gaussians' share of the log score that does not
-#    depend on the row, NaN if out of date; *that plus the log prior; *what one nominal count is worth.
-SEEN, LOG_NORM, BIAS, COUNT_WORTH = range(4)
-CLASS_PARTS = 4
+#    depend on the row, NaN if out of date; *that plus the log prior; *what one nominal count is worth;
+#    *a list of the classes seen.
+SEEN, LOG_NORM, BIAS, COUNT_WORTH, LISTED = range(5)
+CLASS_PARTS = 5
 # 3. *(numeric_width / LANES, RANGE_PARTS, LANES): each numeric feature's bounds over all classes, and the
 #    square of the power of two below their distance.
 LEAF_LOW, LEAF_HIGH, SCALE = 0, 4, 8

@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.core.typing import templates
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from goowe.learners.structs import inlined
+from goowe.learners.structs import inlined, tagged
 
 LANES = 4
 WIDE_LANES = 8
@@ -134,6 +134,7 @@ minimum = _function(lambda builder, a, b: builder.select(builder.fcmp_ordered("<
 multiply_add = _function(lambda builder, a, b, c: _call(builder, "fmuladd", a, b, c), 3)
 magnitude = _function(lambda builder, a: _call(builder, "fabs", a), 1)
 square_root = _function(lambda builder, a: _call(builder, "sqrt", a), 1)
+lanes_from = _function(lambda builder, first: builder.fadd(first, first.type(list(range(LANES)))), 1)
 total = _function(_total, 1, types.float64)
 power_of_two_below = _on_bits(ir.IRBuilder.and_, 0x7FF << 52)
 _low_bits_to_exponent = _on_bits(ir.IRBuilder.shl, 52)
@@ -149,13 +150,15 @@ def _address(builder: Any, span: Any, index: Any, lanes: int) -> Any:
 
 def _loader(lanes: int) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(builder, args[0], args[1], lanes), align=8)
+        return tagged(builder.load(_address(builder, args[0], args[1], lanes), align=8), "float64")
 
     return intrinsic(lambda _, span, index: (VectorType(lanes)(span, types.int64), generate))
 
 
 def _store(context: Any, builder: Any, signature: Any, args: Any) -> None:
-    builder.store(args[2], _address(builder, args[0], args[1], args[2].type.count), align=8)
+    # The fence keeps a stored minimum or maximum from becoming a masked store, which is slow on AMD.
+    vector = _call(builder, "arithmetic.fence", args[2])
+    tagged(builder.store(vector, _address(builder, args[0], args[1], vector.type.count), align=8), "float64")
 
 
 load = _loader(LANES)

@@ -17,6 +17,7 @@ from numba import types
 from numba.core import cgutils, imputils
 from numba.core.typing import templates
 from numba.extending import NativeValue, intrinsic, lower_builtin, models, register_model, unbox
+from numba.np import numpy_support
 from numpy.typing import NDArray
 
 from goowe.jit import Function, kernel
@@ -29,12 +30,13 @@ SmallInts = Annotated[NDArray[np.int32], np.dtype(np.int32)]
 class SpanType(types.Type):
     def __init__(self, dtype: types.Type) -> None:
         self.dtype = dtype
+        self.numpy_dtype = numpy_support.as_dtype(dtype)
         super().__init__(f"span({dtype})")
 
 
 class StructType(types.Type):
-    def __init__(self, name: str, fields: dict[str, types.Type]) -> None:
-        self.fields = fields
+    def __init__(self, name: str, fields: dict[str, types.Type], short_loops: bool) -> None:
+        self.fields, self.short_loops = fields, short_loops
         super().__init__(name)
 
 
@@ -42,30 +44,31 @@ class Struct:
     """Kernels see the fields that a subclass annotates as int, float, a Struct, or an array with a dtype.
 
     They may assign to the numbers. Python sees the same numbers, and the arrays with their own shapes.
+    With `short_loops=True` in the class statement, LLVM neither unrolls nor vectorises a kernel that touches
+    a field: for loops of a few turns, setting that up costs more than it saves.
     """
 
     _numba_type_: ClassVar[StructType]
     _cell_of: ClassVar[dict[str, int]]
+    _ints: Any
+    _floats: Any
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, short_loops: bool = False) -> None:
         hints = get_type_hints(cls, include_extras=True)
         fields = {name: kind for name, hint in hints.items() if (kind := _type_of(hint)) is not None}
-        cls._numba_type_ = StructType(f"{cls.__module__}.{cls.__name__}", fields)
+        cls._numba_type_ = StructType(f"{cls.__module__}.{cls.__name__}", fields, short_loops)
         cls._cell_of = {name: cell for cell, name in enumerate(fields)}
+        for name, cell in cls._cell_of.items():
+            if fields[name] is types.int64:
+                setattr(cls, name, property(lambda self, cell=cell: self._ints[cell]))  # type: ignore[misc]
+            elif fields[name] is types.float64:
+                setattr(cls, name, property(lambda self, cell=cell: self._floats[cell]))  # type: ignore[misc]
 
     def __new__(cls, *args: Any, **keywords: Any) -> Any:
         self = super().__new__(cls)
         cells = np.zeros(len(cls._cell_of), np.int64)
         vars(self).update(_ints=cells.data, _floats=cells.view(np.float64).data, _address=cells.ctypes.data)
         return self
-
-    def __getattr__(self, name: str) -> Any:
-        kind = self._numba_type_.fields.get(name)
-        if kind is types.int64:
-            return self._ints[self._cell_of[name]]
-        if kind is types.float64:
-            return self._floats[self._cell_of[name]]
-        raise AttributeError(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         kind = self._numba_type_.fields.get(name)
@@ -75,7 +78,7 @@ class Struct:
             self._floats[self._cell_of[name]] = value
         else:
             if isinstance(kind, SpanType):
-                if not value.flags.c_contiguous or value.dtype != _dtype_of(kind):
+                if not value.flags.c_contiguous or value.dtype != kind.numpy_dtype:
                     raise TypeError(f"{name} must be a C-contiguous array of {kind.dtype}")
                 self._ints[self._cell_of[name]] = value.ctypes.data
             elif kind is not None:
@@ -98,10 +101,6 @@ def _type_of(hint: Any) -> Any:
     if hasattr(hint, "__metadata__"):
         return SpanType(numba.from_dtype(hint.__metadata__[0]))
     return hint._numba_type_ if isinstance(hint, type) and issubclass(hint, Struct) else None
-
-
-def _dtype_of(span: SpanType) -> np.dtype[Any]:
-    return span.dtype.dtype if isinstance(span.dtype, types.Record) else np.dtype(span.dtype.name)
 
 
 @register_model(SpanType)
@@ -129,21 +128,32 @@ class _FieldTypes(templates.AttributeTemplate):
         return struct.fields.get(name)
 
 
+def tagged(access: Any, kind: str) -> Any:
+    """Tell LLVM that a load or a store touches no memory of another kind, so it can keep fields in registers."""
+    module = access.module
+    node = module.add_metadata([kind, module.add_metadata(["goowe"]), ir.IntType(64)(0)])
+    access.set_metadata("tbaa", module.add_metadata([node, node, ir.IntType(64)(0)]))
+    return access
+
+
 def _field_pointer(context: Any, builder: Any, struct: StructType, value: Any, name: str) -> Any:
+    if struct.short_loops:
+        builder.function.attributes.add("optsize")
+        builder.function.attributes.add("noimplicitfloat")
     cell = builder.gep(value, [ir.IntType(64)(8 * list(struct.fields).index(name))])
     return builder.bitcast(cell, context.get_value_type(struct.fields[name]).as_pointer())
 
 
 @imputils.lower_getattr_generic(StructType)
 def _get_field(context: Any, builder: Any, struct: StructType, value: Any, name: str) -> Any:
-    return builder.load(_field_pointer(context, builder, struct, value, name))
+    return tagged(builder.load(_field_pointer(context, builder, struct, value, name)), f"{struct}.{name}")
 
 
 @imputils.lower_setattr_generic(StructType)
 def _set_field(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
     struct, given = signature.args
     value = context.cast(builder, args[1], given, struct.fields[name])
-    builder.store(value, _field_pointer(context, builder, struct, args[0], name))
+    tagged(builder.store(value, _field_pointer(context, builder, struct, args[0], name)), f"{struct}.{name}")
 
 
 @templates.infer_global(operator.getitem)
@@ -164,7 +174,10 @@ class _AssignedType(templates.AbstractTemplate):
 
 @lower_builtin(operator.getitem, SpanType, types.Integer)
 def _get_item(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return context.unpack_value(builder, signature.return_type, builder.gep(args[0], [args[1]], True))
+    item, kind = builder.gep(args[0], [args[1]], True), signature.return_type
+    if isinstance(kind, types.Number):
+        return tagged(builder.load(item), kind.name)
+    return context.unpack_value(builder, kind, item)
 
 
 @lower_builtin(operator.getitem, SpanType, types.SliceType)
@@ -174,7 +187,11 @@ def _get_tail(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @lower_builtin(operator.setitem, SpanType, types.Integer, types.Any)
 def _set_item(context: Any, builder: Any, signature: Any, args: Any) -> None:
-    context.pack_value(builder, signature.args[2], args[2], builder.gep(args[0], [args[1]], True))
+    item, kind = builder.gep(args[0], [args[1]], True), signature.args[2]
+    if isinstance(kind, types.Number):
+        tagged(builder.store(args[2], item), kind.name)
+    else:
+        context.pack_value(builder, kind, args[2], item)
 
 
 @intrinsic
@@ -223,7 +240,7 @@ def linked(function: Function) -> Function:
     """
     hints = get_type_hints(function, include_extras=True)
     signature = (_type_of(hints.pop("return")) or types.none)(*map(_type_of, hints.values()))
-    dispatcher: Any = kernel(_nrt=False, no_cpython_wrapper=True)(function)
+    dispatcher: Any = kernel(_nrt=False, no_cpython_wrapper=True, forceinline=True)(function)
     dispatcher.compile(signature)
     compiled, name = dispatcher.overloads[signature.args], f"{function.__module__}.{function.__name__}"
     binding.add_symbol(

@@ -6,11 +6,11 @@ given as C-contiguous arrays or as spans. Scoring changes no state but what the 
 
 import numpy as np
 
-from goowe.learners.bayes import log_scores, observe, refresh
+from goowe.learners.bayes import IMPOSSIBLE, log_scores, observe, refresh
 from goowe.learners.forest import Forest, stage_span, staged_values
-from goowe.learners.layout import ABOVE, EQUALS, LEAD, LEAF, NO_BLOCK, NO_VERDICT, STALE
+from goowe.learners.layout import ABOVE, BY_CODE, EQUALS, LEAD, LEAF, NO_BLOCK, NO_VERDICT, STALE
 from goowe.learners.leaves import block_of, switch_on, votes_of
-from goowe.learners.simd import LANES, exp2, load, maximum, splat, store, where
+from goowe.learners.simd import LANES, Vector, exp2, lanes_from, load, maximum, splat, store, where
 from goowe.learners.splits import attempt_split, make_leaf
 from goowe.learners.structs import Floats, flat, inlined, linked
 
@@ -18,7 +18,7 @@ from goowe.learners.structs import Floats, flat, inlined, linked
 @inlined()
 def _spare_columns(forest: Forest) -> Floats:
     """(classes, LANES) of scratch, past what `log_scores` uses."""
-    return forest.scratch[forest.numeric_width + forest.class_width :]
+    return forest.scratch[forest.class_width :]
 
 
 @inlined()
@@ -27,16 +27,23 @@ def _descend(forest: Forest, tree: int, node: int, values: Floats) -> int:
     while nodes[node].test != LEAF:
         split = nodes[node]
         value = values[split.feature]
-        if np.isnan(value):
-            branch = int(split.fallback)
-        elif split.test == ABOVE:
-            branch = int(value > split.threshold)
-        elif split.test == EQUALS:
-            branch = int(value == split.threshold)
+        if split.test == ABOVE and not np.isnan(value):
+            node = split.child + (value > split.threshold)
+        elif split.test == BY_CODE and value < split.branches:
+            node = split.child + int(value)
+        elif split.test == EQUALS and not np.isnan(value):
+            node = split.child + (value == split.threshold)
         else:
-            branch = int(value) if value < split.branches else int(split.fallback)
-        node = split.child + branch
+            node = split.child + split.fallback
     return node
+
+
+@inlined()
+def _fresh_block(forest: Forest, tree: int, node: int) -> Floats:
+    block = block_of(forest, tree, forest.nodes[tree * forest.node_room + node].block)
+    if block[STALE]:
+        refresh(forest, block, votes_of(forest, tree, node))
+    return block
 
 
 @inlined()
@@ -50,65 +57,81 @@ def _write_shares(forest: Forest, votes: Floats, out: Floats, stride: int) -> No
 
 
 @inlined()
-def _normalise(scores: Floats, classes: int, width: int, winners: Floats) -> None:
-    """Turn LANES columns of log scores into probabilities, and note each one's first maximum."""
-    top, winner = load(scores, 0), splat(0.0)
-    for label in range(1, classes):
-        column = load(scores, label * width)
+def _normalise(scores: Floats, end: int, width: int, columns: int) -> Vector:
+    """Turn up to LANES columns of log scores into probabilities, and return each one's first maximum."""
+    top, winner, label, at = load(scores, 0), splat(0.0), splat(1.0), width
+    while at < end:
+        column = load(scores, at)
         winner, top = where(column > top, label, winner), maximum(column, top)
-    store(winners, 0, winner)
-    mass = splat(0.0)
-    for label in range(classes):
-        odds = exp2(load(scores, label * width) - top)
-        store(scores, label * width, odds)
-        mass += odds
-    scale = 1.0 / mass
-    for label in range(classes):
-        store(scores, label * width, load(scores, label * width) * scale)
+        label, at = label + 1.0, at + width
+    mass, at = splat(0.0), 0
+    while at < end:
+        odds = exp2(load(scores, at) - top)
+        store(scores, at, odds)
+        mass, at = mass + odds, at + width
+    scale, at = where(lanes_from(0.0) < columns, 1.0 / mass, 0.0), 0
+    while at < end:
+        store(scores, at, load(scores, at) * scale)
+        at += width
+    return winner
 
 
 @linked
 def _score(forest: Forest, slot: int, first: int, count: int, scores: Floats, width: int) -> None:
-    values, classes = staged_values(forest, slot), forest.classes
     reached, verdicts = forest.reached[slot * forest.size :], forest.verdicts[slot * forest.size :]
+    end = forest.classes * width
     for tree in range(first, first + count):
-        reached[tree] = _descend(forest, tree, reached[tree], values)
+        reached[tree] = _descend(forest, tree, reached[tree], staged_values(forest, slot))
+    for label in range(forest.classes):
+        for column in range(0, count, LANES):
+            store(scores, label * width + column, splat(IMPOSSIBLE))
+    by_majority, listed = forest.by_majority, 0
     for tree in range(first, first + count):
-        leaf = forest.nodes[tree * forest.node_room + reached[tree]]
-        if leaf.block != NO_BLOCK:
-            block = block_of(forest, tree, leaf.block)
-            if block[STALE]:
-                refresh(forest, block, votes_of(forest, tree, reached[tree]))
+        by_majority[listed] = tree
+        if forest.nodes[tree * forest.node_room + reached[tree]].block == NO_BLOCK:
+            listed += 1
+        else:
+            block = _fresh_block(forest, tree, reached[tree])
             log_scores(forest, block, slot, scores[tree - first :], width)
+            listed += block[LEAD] < 0
     for column in range(0, count, LANES):
-        _normalise(scores[column:], classes, width, forest.scratch)
-        for tree in range(first + column, first + column + LANES):
-            out = scores[tree - first :]
-            if tree >= first + count:
-                for label in range(classes):
-                    out[label * width] = 0.0
-                continue
-            block_index = int(forest.nodes[tree * forest.node_room + reached[tree]].block)
-            verdicts[tree] = NO_VERDICT if block_index == NO_BLOCK else forest.scratch[tree - first - column]
-            if block_index == NO_BLOCK or block_of(forest, tree, block_index)[LEAD] < 0:
-                _write_shares(forest, votes_of(forest, tree, reached[tree]), out, width)
+        store(forest.winners, column, _normalise(scores[column:], end, width, count - column))
+    for column in range(count):
+        verdicts[first + column] = forest.winners[column]
+    for index in range(listed):
+        tree = by_majority[index]
+        if forest.nodes[tree * forest.node_room + reached[tree]].block == NO_BLOCK:
+            verdicts[tree] = NO_VERDICT
+        _write_shares(forest, votes_of(forest, tree, reached[tree]), scores[tree - first :], width)
 
 
 @linked
-def _learn(forest: Forest, tree: int, slot: int, label: int, weight: float) -> None:
+def _verdict(forest: Forest, tree: int, node: int, slot: int) -> int:
+    """The class that Naive Bayes chooses at a leaf that is switched on."""
+    logs, winner, top = _spare_columns(forest), 0, IMPOSSIBLE
+    for label in range(forest.classes):
+        logs[label] = IMPOSSIBLE
+    log_scores(forest, _fresh_block(forest, tree, node), slot, logs, 1)
+    for label in range(forest.classes):
+        winner, top = label if logs[label] > top else winner, max(top, logs[label])
+    return winner
+
+
+@inlined()
+def _learn_row(forest: Forest, tree: int, slot: int, label: int, weight: float) -> None:
     settings, memo = forest.trees[tree], slot * forest.size + tree
     node = _descend(forest, tree, forest.reached[memo], staged_values(forest, slot))
     leaf, votes = forest.nodes[tree * forest.node_room + node], votes_of(forest, tree, node)
     if leaf.block != NO_BLOCK and settings.adaptive:
-        if node != forest.reached[memo] or forest.verdicts[memo] == NO_VERDICT:
-            _score(forest, slot, tree, 1, _spare_columns(forest), LANES)
-        lead = int(forest.verdicts[memo] == label) - int(leaf.majority == label)
-        block_of(forest, tree, leaf.block)[LEAD] += weight * lead
+        verdict = forest.verdicts[memo]
+        if verdict == NO_VERDICT or node != forest.reached[memo]:
+            verdict = _verdict(forest, tree, node, slot)
+        block_of(forest, tree, leaf.block)[LEAD] += weight * (int(verdict == label) - int(leaf.majority == label))
 
     votes[label] += weight
     most = votes[leaf.majority]
-    if (votes[label] > most) | ((votes[label] == most) & (label < leaf.majority)):
-        leaf.majority = label
+    if (label != leaf.majority) & (votes[label] >= most):
+        leaf.majority = label if votes[label] > most else min(label, leaf.majority)
     leaf.waited += weight
     due = leaf.waited >= settings.grace_period
     if leaf.block == NO_BLOCK and (due or settings.blocks < forest.block_room):
@@ -119,6 +142,12 @@ def _learn(forest: Forest, tree: int, slot: int, label: int, weight: float) -> N
         observe(forest, tree, block_of(forest, tree, leaf.block), slot, label, weight)
         if due:
             attempt_split(forest, tree, node)
+
+
+@linked
+def _learn(forest: Forest, slot: int, first: int, count: int, label: int, weight: float) -> None:
+    for tree in range(first, first + count):
+        _learn_row(forest, tree, slot, label, weight)
 
 
 @inlined()
@@ -153,7 +182,13 @@ def learn(forest: Forest, tree: int, slot: int, label: int, weight: float) -> No
     this slot since it was staged, Naive Bayes is judged by what it said then, which saves scoring it again.
     """
     if weight > 0:
-        _learn(forest, tree, slot, label, weight)
+        _learn(forest, slot, tree, 1, label, weight)
+
+
+@inlined()
+def learn_trees(forest: Forest, slot: int, count: int, label: int) -> None:
+    """As `learn` with a weight of 1, for each of the first `count` trees."""
+    _learn(forest, slot, 0, count, label, 1.0)
 
 
 @linked

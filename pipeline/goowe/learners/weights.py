@@ -25,7 +25,7 @@ from goowe.learners.structs import Floats, Ints, Struct, flat, inlined, inner, l
 TINY_RIDGE = 1e-6
 
 
-class Window(Struct):
+class Window(Struct, short_loops=True):
     """The latest rows' scores and classes, with A and d (Equations 6 and 7) over the last `length` of them.
 
     The weights solve (A + ridge I) w = d + ridge / members: the ridge draws them toward equal weights.
@@ -59,7 +59,7 @@ class Window(Struct):
         self._most_members = members
 
     def widen(self, classes: int) -> None:
-        self.scores = enlarged(self.scores, (self.history, classes, self.width))
+        self.scores = enlarged(self.scores[: self.rows], (self.history, classes, self.width))
         self.classes = classes
 
     def to_arrays(self) -> Arrays:
@@ -95,37 +95,39 @@ def kept_scores(window: Window, place: int) -> Floats:
 
 
 @inlined()
-def _add_terms(window: Window, scores: Floats, label: int, sign: float) -> None:
-    """Equations 10 and 11, in blocks of 4 by 4 members."""
+def _add_terms(window: Window, one: Floats, label: int, other_place: int, other_sign: float) -> None:
+    """Equations 10 and 11 for a row, and for a kept row times a sign, in blocks of 4 by 4 members."""
     width, members, end, sums = window.width, window.members, window.classes * window.width, window.sums
-    for q in range(0, members, LANES):
-        for j in range(0, q + 1, LANES):
-            at = q * width + j
-            a0, a1 = load(sums, at), load(sums, at + width)
-            a2, a3 = load(sums, at + 2 * width), load(sums, at + 3 * width)
+    other, other_label = kept_scores(window, other_place), window.labels[other_place]
+    q = 0
+    while q < members:
+        j = 0
+        while j <= q:
+            a = sums[q * width + j :]
+            a0, a1, a2, a3 = load(a, 0), load(a, width), load(a, 2 * width), load(a, 3 * width)
             k = 0
             while k < end:
-                others = load(scores, k + j) * sign
-                a0 = multiply_add(others, scores[k + q], a0)
-                a1 = multiply_add(others, scores[k + q + 1], a1)
-                a2 = multiply_add(others, scores[k + q + 2], a2)
-                a3 = multiply_add(others, scores[k + q + 3], a3)
+                ones, others = load(one, k + j), load(other, k + j) * other_sign
+                a0 = multiply_add(ones, one[k + q], multiply_add(others, other[k + q], a0))
+                a1 = multiply_add(ones, one[k + q + 1], multiply_add(others, other[k + q + 1], a1))
+                a2 = multiply_add(ones, one[k + q + 2], multiply_add(others, other[k + q + 2], a2))
+                a3 = multiply_add(ones, one[k + q + 3], multiply_add(others, other[k + q + 3], a3))
                 k += width
-            store(sums, at, a0)
-            store(sums, at + width, a1)
-            store(sums, at + 2 * width, a2)
-            store(sums, at + 3 * width, a3)
-        at = width * width + q
-        store(sums, at, multiply_add(load(scores, label * width + q), sign, load(sums, at)))
+            store(a, 0, a0)
+            store(a, width, a1)
+            store(a, 2 * width, a2)
+            store(a, 3 * width, a3)
+            j += LANES
+        change = multiply_add(load(other, other_label * width + q), other_sign, load(one, label * width + q))
+        store(sums, width * width + q, load(sums, width * width + q) + change)
+        q += LANES
 
 
 @linked
 def _add_row(window: Window, scores: Floats, label: int) -> None:
-    if window.rows >= window.length:
-        oldest = (window.rows - window.length) % window.history
-        _add_terms(window, kept_scores(window, oldest), window.labels[oldest], -1.0)
-    _add_terms(window, scores, label, 1.0)
     place = window.rows % window.history
+    oldest = place - window.length + (window.history if place < window.length else 0)
+    _add_terms(window, scores, label, oldest, -1.0 if window.rows >= window.length else 0.0)
     kept = kept_scores(window, place)
     for at in range(0, window.classes * window.width, LANES):
         store(kept, at, load(scores, at))
@@ -144,9 +146,9 @@ def rebuild(window: Window, length: int) -> None:
     """Sum A and d afresh over the latest `length` rows: after kept scores change, and to shed rounding."""
     for at in range((window.width + 1) * window.width):
         window.sums[at] = 0.0
-    for row in range(max(window.rows - length, 0), window.rows):
-        place = row % window.history
-        _add_terms(window, kept_scores(window, place), window.labels[place], 1.0)
+    for row in range(max(window.rows - length, 0), window.rows, 2):
+        place, sign = row % window.history, 1.0 if row + 1 < window.rows else 0.0
+        _add_terms(window, kept_scores(window, place), window.labels[place], (row + 1) % window.history, sign)
 
 
 @inlined()
