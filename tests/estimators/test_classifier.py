@@ -14,7 +14,6 @@ from numpy.testing import assert_array_equal
 from goowe import GOOWE, Classifier, GOOWEPlus
 from goowe.errors import GooweError
 from goowe.evaluation.prequential import Evaluation
-from goowe.learners import LEARNERS
 from goowe.limits import MAX_CLASSES
 from goowe.task.model import Model
 from goowe_replay.rows import Rows
@@ -74,7 +73,7 @@ def test_every_kind_of_table_gives_the_model_that_one_row_at_a_time_gives(stream
     assert np.mean(model.predict(convert(last)) == labels[-200:]) > 0.85
 
 
-@pytest.mark.parametrize("learner", sorted({"goowe", "goowe-plus"} & set(LEARNERS)))
+@pytest.mark.parametrize("learner", ["goowe", "goowe-plus"])
 def test_one_row_at_a_time_gives_the_model_that_evaluate_gives(stream, learner, tmp_path):
     rows, labels = (part[:1500] for part in stream)
     ours, theirs = Classifier(learner), Model(learner)

@@ -7,12 +7,9 @@ from river import checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from goowe.estimators import river, sklearn
-from goowe.learners import LEARNERS
 
 # The checks' data sets have a few hundred rows, and `goowe` builds its first tree after a whole chunk.
-CHOICES = [("goowe", {"chunk_size": 50, "window_size": 50})] + [("goowe-plus", None)] * (
-    "goowe-plus" in LEARNERS
-)
+CHOICES = [("goowe", {"chunk_size": 50, "window_size": 50}), ("goowe-plus", None)]
 
 
 @pytest.mark.parametrize(("learner", "settings"), CHOICES)
@@ -20,7 +17,7 @@ def test_the_river_classifier_passes_rivers_checks(learner, settings):
     checks.check_estimator(river.GOOWEClassifier(learner, settings))
 
 
-@parametrize_with_checks([sklearn.GOOWEClassifier(*choice) for choice in [*CHOICES, ("goowe",)]])
+@parametrize_with_checks([sklearn.GOOWEClassifier(*choice) for choice in CHOICES])
 def test_the_scikit_learn_estimator_passes_its_checks(estimator, check):
     check(estimator)
 
