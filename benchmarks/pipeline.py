@@ -64,7 +64,7 @@ class Bench:
         self._numbers = count()
         self._backlogs: dict[str, Cluster] = {}
         self._timed_rows = round(1000 * options.seconds)
-        self._untimed_rows = round(500 * options.warm_up)
+        self._untimed_rows = round(250 * options.warm_up)
         self._latency_backlog = min(LATENCY_BACKLOG, options.rows // 4)
         needed = self._latency_backlog + self._untimed_rows + self._timed_rows
         batches = list(open_source(SOURCE, limit=needed).batches())
@@ -178,7 +178,7 @@ def main() -> None:
     )
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"by default all: {', '.join(PARTS)}")
     parser.add_argument("--rows", type=int, default=1_500_000, help="of the backlog (%(default)s)")
-    parser.add_argument("--warm-up", type=float, default=5, help="untimed seconds of each run (%(default)s)")
+    parser.add_argument("--warm-up", type=float, default=8, help="untimed seconds of each run (%(default)s)")
     parser.add_argument("--seconds", type=float, default=4, help="timed seconds of each run (%(default)s)")
     parser.add_argument("--repeats", type=int, default=3, help="(%(default)s)")
     parser.add_argument("--json", type=Path, help="write every run's figures here")

@@ -1,0 +1,38 @@
+# Build from the repository's root:  docker build -f docker/Dockerfile -t goowe .
+FROM python:3.11-slim-bookworm
+
+# Kernels are compiled for one kind of CPU, so that they load on any host and give the same bits there.
+# On Arm, pass --build-arg CPU=generic.
+ARG CPU=x86-64-v3
+# The learners to compile, beside the default one and goowe. Any other compiles when it is first used.
+ARG LEARNERS=""
+
+ENV PATH=/opt/goowe/bin:$PATH \
+    GOOWE_CACHE_DIR=/var/cache/goowe \
+    GOOWE_WEB_HOST=0.0.0.0 \
+    GOOWE_WEB_PORT=8080 \
+    NUMBA_CPU_NAME=$CPU \
+    NUMBA_CPU_FEATURES="" \
+    PYTHONUNBUFFERED=1
+
+COPY pyproject.toml README.md /src/
+COPY pipeline /src/pipeline
+COPY replay /src/replay
+COPY schemas /src/schemas
+COPY docker/compile_kernels.py /usr/local/share/
+
+# Numba knows a source file by its time, and an image's layers keep whole seconds only.
+RUN python -m venv /opt/goowe \
+    && /opt/goowe/bin/pip install --no-cache-dir /src \
+    && find /opt/goowe -path '*/goowe*/*.py' -exec touch -d "@$(date +%s)" {} + \
+    && /opt/goowe/bin/python -m compileall -q /opt/goowe/lib/python3*/site-packages/goowe* \
+    && useradd --system --uid 10001 --no-create-home goowe \
+    && install -d -o goowe "$GOOWE_CACHE_DIR"
+
+USER 10001
+WORKDIR /var/cache/goowe
+RUN python /usr/local/share/compile_kernels.py "$LEARNERS"
+
+EXPOSE 8080
+ENTRYPOINT ["goowe"]
+CMD ["worker"]
