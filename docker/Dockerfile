@@ -21,11 +21,8 @@ COPY replay /src/replay
 COPY schemas /src/schemas
 COPY docker/compile_kernels.py /usr/local/share/
 
-# Numba knows a source file by its time, and an image's layers keep whole seconds only.
 RUN python -m venv /opt/goowe \
     && /opt/goowe/bin/pip install --no-cache-dir /src \
-    && find /opt/goowe -path '*/goowe*/*.py' -exec touch -d "@$(date +%s)" {} + \
-    && /opt/goowe/bin/python -m compileall -q /opt/goowe/lib/python3*/site-packages/goowe* \
     && useradd --system --uid 10001 --no-create-home goowe \
     && install -d -o goowe "$GOOWE_CACHE_DIR"
 
