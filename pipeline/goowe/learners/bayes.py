@@ -46,8 +46,6 @@ from goowe.learners.structs import Floats, inlined, inner, linked
 
 # The floor under a variance: this share of the feature's scale is added to its sum of squared deviations.
 VARIANCE_FLOOR = 0.01
-# Each nominal value starts with this weight for each class at the leaf, shared out as the classes are.
-SMOOTHING = 1.0
 # The log score of a class that the leaf has not seen.
 IMPOSSIBLE = -1e300
 # A feature whose values lie closer than this is constant.
@@ -185,7 +183,7 @@ def refresh(forest: Forest, block: Floats, votes: Floats) -> None:
             log2(load(votes, c)) + load(log_norms, c),
         )
         if forest.nominals:
-            worth = weight / (load(seen, c) * (SMOOTHING * present))
+            worth = weight / (load(seen, c) * present)
             store(block, HEADER + COUNT_WORTH * width + c, where(known, worth, 0.0))
     block[STALE] = 0.0
 
@@ -219,7 +217,10 @@ def _penalty_with_gaps(forest: Forest, block: Floats, label: int, row: Floats) -
 
 @inlined()
 def _with_nominals(forest: Forest, block: Floats, slot: int) -> Floats:
-    """The classes' biases plus the log likelihoods of the row's nominal values, in the forest's scratch."""
+    """The classes' biases plus the log likelihoods of the row's nominal values, in the forest's scratch.
+
+    A value's starting weight is shared out as the classes are, so a value never seen favours no class.
+    """
     width, nominals = forest.class_width, forest.nominals
     cells, c = forest.cells[slot * nominals :], 0
     while c < width:
@@ -228,7 +229,7 @@ def _with_nominals(forest: Forest, block: Floats, slot: int) -> Floats:
         while index < nominals:
             product, end = splat(1.0), min(index + _FACTORS, nominals)
             while index < end:
-                product *= multiply_add(load(block[c:], cells[index]), worth, 1.0)
+                product *= multiply_add(load(block[c:], cells[index]), worth, forest.smoothing[index])
                 index += 1
             logs += log2(product)
         store(forest.scratch, c, logs)

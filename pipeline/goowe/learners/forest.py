@@ -27,6 +27,8 @@ from goowe.learners.structs import Floats, Ints, SmallInts, Struct, entry, flat,
 MAX_MEMORY_MB = 16384
 # Larger numbers are stand-ins for "none" in practice, and one of them would swamp a leaf's statistics.
 LARGEST_VALUE = 1e30
+# A feature with many values has few rows for each, which Naive Bayes should not trust: it may be an id.
+MANY_VALUED_SMOOTHING = 16.0
 
 
 def _reserved(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
@@ -74,7 +76,8 @@ class Forest(Struct, short_loops=True):
     nominal_features: Ints
     position: Ints  # Of each feature in a row of `ignored`.
     code_room: Ints  # For each nominal feature, the codes that a leaf's table has rows for.
-    first_code: Ints  # The row of its code 0. Row 0 stands for no value, and is all zeros.
+    smoothing: Floats  # The weight that each of its values starts with, for each class at a leaf.
+    first_code: Ints  # The table's row for its code 0. Row 0 stands for no value, and is all zeros.
 
     rows: Floats  # (slots, row_size): the numeric values, whether one is missing, then all values as given
     cells: SmallInts  # (slots, nominals): where each nominal value's counts are in a block
@@ -127,11 +130,13 @@ class Forest(Struct, short_loops=True):
         ):
             raise ValueError("The steps do not have the shape that the learner was widened to.")
         while (end := _steps_that_fit(self, steps.x, steps.row, steps.label, begin)) < count:
+            if not 0 <= steps.row[end] < len(steps.x):
+                raise ValueError(f"Step {end} has a row that is out of range.")
             yield begin, end
             codes = np.nan_to_num(steps.x[steps.row[end], self.nominal_features])
             room = np.maximum(self.code_room, 2 ** np.frexp(codes)[1].astype(np.int64))
             if (room == self.code_room).all() or room.max() > layout.MAX_CODE_ROOM:
-                raise ValueError(f"Step {end} has a row, a class or a category's code that is out of range.")
+                raise ValueError(f"Step {end} has a class or a category's code that is out of range.")
             self._unpack(self.to_arrays(), self.size, self.nominal, self.classes, room)
             begin = end
         yield begin, count
@@ -177,6 +182,7 @@ class Forest(Struct, short_loops=True):
             np.where(nominal, self.numeric_width + np.cumsum(nominal), np.cumsum(~self.nominal)) - 1
         )
         self.code_room, self.first_code = room, 1 + np.cumsum(room) - room
+        self.smoothing = np.where(room > layout.MAX_BRANCHES, MANY_VALUED_SMOOTHING, 1.0)
 
         self.ranges_at = layout.HEADER + layout.CLASS_PARTS * self.class_width
         self.gaussians_at = self.ranges_at + layout.RANGE_PARTS * self.numeric_width

@@ -68,7 +68,7 @@ class Window(Struct, short_loops=True):
             "members": np.array(self.members, np.int64),
             "scores": self.scores[: self.rows, :, : self.members].copy(),
             "labels": self.labels[: self.rows].copy(),
-            "a": np.tril(self.sums[: self.members, : self.members]),
+            "a": self.sums[: self.members, : self.members].copy(),
             "d": self.sums[-1, : self.members].copy(),
         }
 
