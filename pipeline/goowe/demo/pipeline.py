@@ -10,6 +10,8 @@ from contextlib import ExitStack
 from itertools import takewhile
 from typing import Any
 
+from confluent_kafka.admin import AdminClient
+
 from goowe.demo.story import Story
 from goowe.errors import GooweError
 from goowe.kafka.local.children import Children, last_error
@@ -18,7 +20,7 @@ from goowe.kafka.replay import Replay
 from goowe.kafka.schemas import Schemas
 from goowe.kafka.settings import Cluster
 from goowe.kafka.tail import decoded
-from goowe.worker.groups import describe_group, owners
+from goowe.kafka.topics import end_offsets, partition_counts, partitions_of
 from goowe.worker.status import status
 from goowe_replay.schedule import Round
 
@@ -45,9 +47,11 @@ class Pipeline:
         self._stopping = threading.Event()
         self._failure: Exception | None = None
 
-    def wait_for_worker(self, report: Callable[[str], None]) -> None:
+    def prime(self, first: Round, report: Callable[[str], None]) -> None:
+        """Send a first row and wait for its prediction, by which time the worker has all its kernels."""
+        self._replay.send([first])
         admin, reported = self._cluster.admin(), 0
-        while not owners(describe_group(admin, self._cluster.name)):
+        while not self._has_predicted(admin):
             self._check()
             compiling = re.findall("Compiling .*", self._log.read_text(errors="replace"))
             for line in compiling[reported:]:
@@ -90,6 +94,10 @@ class Pipeline:
 
     def totals(self) -> dict[str, Any]:
         return status(self._cluster)["total"]
+
+    def _has_predicted(self, admin: AdminClient) -> bool:
+        outputs = partition_counts(admin, map(self._cluster.topic, ("predictions", "dead-letters")))
+        return any(end_offsets(admin, partitions_of(outputs), committed=True).values())
 
     def _has_caught_up(self) -> bool:
         return all(partition["lag"] == 0 for partition in status(self._cluster)["partitions"])

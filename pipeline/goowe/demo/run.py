@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from rich.console import Console
@@ -53,6 +54,11 @@ class Demo:
         claim_port(self.web_port, "--web-port")
         stream = open_source(self.source, **self.source_settings)
         story = Story(learner, stream.name, seed, self.label_delay, self._count(console, stream))
+        rounds = schedule(
+            stream.batches(), label_delay=self.label_delay, label_fraction=self.label_fraction, seed=seed
+        )
+        first = next(rounds)
+        rest = chain([first.slice(1, len(first.rows))], rounds)
         kafka_classpath()
         logging.getLogger("goowe.jit").setLevel(logging.WARNING)  # Its lines would tear the picture.
 
@@ -67,12 +73,9 @@ class Demo:
                     f"--set={name}={json.dumps(value)}" for name, value in self.learner_settings.items()
                 ]
                 pipeline = Pipeline(Cluster(story.broker), options, cleanup)
-                pipeline.wait_for_worker(report)
-            rounds = schedule(
-                stream.batches(), label_delay=self.label_delay, label_fraction=self.label_fraction, seed=seed
-            )
+                pipeline.prime(first.slice(0, 1), report)
             watchable = max(_SLOWEST_RATE, story.rows / _SECONDS) if story.rows else _RATE_IF_UNCOUNTED
-            pipeline.start_replay(paced(rounds, rate=self.rate or watchable, tick=0.1))
+            pipeline.start_replay(paced(rest, rate=self.rate or watchable, tick=0.1))
             (_draw if console.is_interactive else _log)(console, pipeline, story)
             print(view.summary(story, pipeline.totals()), flush=True)
             if self.stay:

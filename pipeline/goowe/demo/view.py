@@ -19,7 +19,7 @@ _OTHER_LINES = 9
 
 def picture(story: Story, width: int, height: int) -> RenderableType:
     spare = height - _OTHER_LINES
-    chart_height = min(12, max(4, spare - len(story.members)))
+    chart_height = min(14, max(4, spare // 3 + 1, spare - len(story.members)))
     return Group(
         _line(story.title, "bold"),
         _line(f"Dashboard {story.dashboard}   Kafka {story.broker}   Ctrl-C stops", "dim"),
@@ -117,6 +117,6 @@ def _members(story: Story, width: int, most: int) -> Table:
         weight = member["weight"]
         bar = Text("━" * round(abs(weight) / largest_now * _BAR), "cyan" if weight >= 0 else "red")
         shares = (max(0, weights.get(member["id"], 0)) / largest for weights in past)
-        lately = Text("".join(_BLOCKS[math.ceil(share * 7)] for share in shares), "cyan")
+        lately = Text("".join(_BLOCKS[round(share * 7)] for share in shares), "cyan")
         table.add_row(Text(name), f"{member['age']:,}", f"{weight:.3f}", bar, lately)
     return table
