@@ -5,6 +5,7 @@ import unicodedata
 
 # Replay numbers its records in a field of this name.
 _RESERVED = "_step"
+_MAX_LENGTH = 200
 
 
 def legal_name(name: str) -> str:
@@ -13,7 +14,7 @@ def legal_name(name: str) -> str:
         letter for letter in unicodedata.normalize("NFKD", name) if not unicodedata.combining(letter)
     )
     spelled = re.sub(r"[^\W\x00-\x7f]", lambda letter: f"u{ord(letter[0]):04x}", plain)
-    return re.sub(r"^(?=\d|$)|\W", "_", spelled)
+    return re.sub(r"^(?=\d|$)|\W", "_", spelled)[:_MAX_LENGTH]
 
 
 class UniqueNames:

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 Integers = NDArray[np.int64]
 NOMINAL = pa.dictionary(pa.int32(), pa.string())
+# The key in a field's metadata of the name that it has in its file, where Avro would not accept that name.
+WRITTEN_NAME = b"written_name"
 
 _BATCH_ROWS = 16_384
 _BATCH_CELLS = 1 << 20
@@ -46,6 +48,11 @@ class Rows:
             None if self.keys is None else self.keys[start:stop],
             None if self.times is None else self.times[start:stop],
         )
+
+    def written_names(self) -> dict[str, str]:
+        """The features that their file calls something else, such as `{"card_country": "card.country"}`."""
+        renamed = (field for field in self.features.schema if field.metadata)
+        return {field.name: field.metadata[WRITTEN_NAME].decode() for field in renamed}
 
     def take(self, positions: Integers) -> "Rows":
         return Rows(

@@ -28,7 +28,7 @@ class Parquet(Table):
         names = [name for name in self._parquet.schema_arrow.names if not name.startswith("__index_level_")]
         size = batch_rows(self._parquet.metadata.num_columns)
         for batch in self._parquet.iter_batches(size, use_threads=False):
-            yield flattened(batch.select(names))
+            yield from flattened(batch.select(names))
 
 
 class Avro(Table):
@@ -40,7 +40,8 @@ class Avro(Table):
         while some := list(islice(records, _AVRO_RECORDS)):
             if not all(isinstance(record, dict) for record in some):
                 raise SourceError("its Avro values are not records.")
-            yield from map(flattened, batches_of(some))
+            for batch in batches_of(some):
+                yield from flattened(batch)
 
     def _records(self) -> Iterator:
         import fastavro

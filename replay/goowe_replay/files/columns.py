@@ -21,8 +21,9 @@ from goowe_replay.files.roles import Roles
 from goowe_replay.files.settings import FileSettings
 from goowe_replay.files.table import Table, Text
 from goowe_replay.files.times import TimeColumn
+from goowe_replay.limits import MAX_COLUMNS
 from goowe_replay.names import UniqueNames, legal_name
-from goowe_replay.rows import NOMINAL, Rows
+from goowe_replay.rows import NOMINAL, WRITTEN_NAME, Rows
 
 _MANY_FRACTIONS = 20
 
@@ -79,11 +80,18 @@ class Columns:
                 "name the label's column with --target, or a file of labels with --labels-file."
             )
 
+    def __len__(self) -> int:
+        return len(self._fields)
+
     def learn_kinds(self, batch: pa.RecordBatch) -> None:
         """Settle the kind of each feature that has its first values in this batch."""
         for position, name in enumerate(batch.schema.names):
             if name not in self._fields and self.roles.is_feature(name):
                 self._learn_kind(name, batch.column(position))
+        if len(self._fields) > MAX_COLUMNS:
+            raise SourceError(
+                f"it has over {MAX_COLUMNS:,} columns; if keys are named after ids, --drop them."
+            )
         self._table.expect_numbers({name for name, reader in self._numbers.items() if reader.is_plain})
 
     def _learn_kind(self, name: str, column: pa.Array) -> None:
@@ -100,11 +108,14 @@ class Columns:
                 return
             if self._table.text == Text.ANYTHING or not _are_codes(sample):
                 reader = NumberColumn.fitting(sample, self._notation)
+            # A JSON producer would send "12 kg" to the worker too, where it is a nominal value.
+            if self._table.text == Text.QUOTED and reader and not reader.is_plain:
+                reader = None
         if reader:
             self._numbers[name] = reader
-        self._fields[name] = pa.field(
-            self._unique.claim(legal_name(name)), pa.float64() if reader else NOMINAL
-        )
+        legal = self._unique.claim(legal_name(name))
+        metadata = None if legal == name else {WRITTEN_NAME: name}
+        self._fields[name] = pa.field(legal, pa.float64() if reader else NOMINAL, metadata=metadata)
 
     def rows(self, batch: pa.RecordBatch) -> Rows:
         raw = dict(zip(batch.schema.names, batch.columns, strict=True))

@@ -1,5 +1,6 @@
 """CSV, TSV and their kin, parsed a block at a time by Arrow."""
 
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,7 +17,9 @@ from goowe_replay.files.settings import FileSettings
 from goowe_replay.files.table import Table, Text
 from goowe_replay.rows import NOMINAL
 
-_TOTAL = re.compile(rb'(?i)"?(?:grand )?(?:totals?|sum|summe|gesamt)\b')
+_log = logging.getLogger(__name__)
+
+_TOTAL = re.compile(rb'(?i)"?(?:grand )?(?:totals?|sum|summe|gesamt):?(?:[",;|\t]|$)')
 
 
 def parse_block(
@@ -72,10 +75,10 @@ class Delimited(Table):
         filled = block.rstrip(b'\r\n "' + self._separator)
         start = after_last_line(filled)
         total = _TOTAL.match(filled, start)
-        cells = block[start:].splitlines()[0].split(self._separator)[: len(self._layout.written)]
-        if total and total[0] not in block[:start] and not all(cell.strip(b' "') for cell in cells):
-            return block[:start] + b"\n"
-        return block
+        if not total or total[0] in block[:start]:
+            return block
+        _log.warning("The last row holds totals, and is left out: %s.", excerpt(filled[start:]))
+        return block[:start] + b"\n"
 
     def _tidied(self, block: bytes) -> bytes:
         if self._separator == b" ":

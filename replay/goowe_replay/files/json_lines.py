@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -13,6 +14,13 @@ from goowe_replay.files.nested import batches_of, flattened
 from goowe_replay.files.settings import FileSettings
 from goowe_replay.files.table import Table, Text
 from goowe_replay.limits import MAX_NESTING
+
+
+_FEW_FIELDS = 16
+
+
+def _count_fields(kind: pa.DataType) -> int:
+    return sum(1 + _count_fields(kind.field(child).type) for child in range(kind.num_fields))
 
 
 def _merged(old: pa.DataType, new: pa.DataType) -> pa.DataType:
@@ -33,19 +41,23 @@ class JsonLines(Table):
             raise SourceError("it is one JSON array, not an object a line; convert it with: jq -c '.[]'")
         self._file = file
         self._record = pa.struct([])
+        self._fields = 0
         self._rows_done = 0
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         for block, _ in self._file.blocks():
-            for batch in self._parse_known(block) or self._parse_any(block):
-                flat = flattened(batch)
+            nested = self._parse_known(block) or self._parse_any(block)
+            for flat in chain.from_iterable(map(flattened, nested)):
                 self.written = self.written or flat.schema.names
                 self._rows_done += len(flat)
                 # In the order of their names, as that of the keys means nothing.
                 yield flat.select(sorted(flat.schema.names))
 
     def _parse_known(self, block: bytes) -> list[pa.RecordBatch]:
-        if not len(self._record):
+        # Arrow fills every known field of every row, however few of them a row has.
+        if not self._fields or (
+            self._fields > _FEW_FIELDS and self._fields * block.count(b"{") > 8 * len(block)
+        ):
             return []
         read = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
         parse = pyarrow.json.ParseOptions(pa.schema(self._record), unexpected_field_behavior="error")
@@ -62,8 +74,9 @@ class JsonLines(Table):
     def _parse_any(self, block: bytes) -> Iterator[pa.RecordBatch]:
         lines = [line for line in block.splitlines() if line.strip()]
         records = [self._parse_line(line, row) for row, line in enumerate(lines, self._rows_done + 1)]
-        for batch in batches_of(records):
+        for batch in batches_of(records) if records else ():
             self._record = _merged(self._record, pa.struct(batch.schema))
+            self._fields = _count_fields(self._record)
             yield batch
 
     @staticmethod

@@ -20,7 +20,6 @@ _SEPARATORS = "\t;|,"
 _SAMPLE_LINES = 200
 _SAMPLE_CELLS = 8000
 _MAX_LINES_ABOVE_DATA = 40
-_ASK = "give --header or --no-header."
 
 
 @dataclass(frozen=True)
@@ -88,6 +87,12 @@ def _counts_up(cells: list[str]) -> bool:
     return len(numbers) >= max(3, len(cells) - 1) and all(b == a + 1 for a, b in pairwise(numbers))
 
 
+def _ambiguous(row: _Row) -> SourceError:
+    return SourceError(
+        f"the first row, {excerpt(','.join(row.cells))}, may be names or data; give --header or --no-header."
+    )
+
+
 class _HeaderFinder:
     """A header is a row that has words where the rows under it have numbers, or values that they lack."""
 
@@ -102,23 +107,33 @@ class _HeaderFinder:
 
     def _is_full(self, row: _Row) -> bool:
         """False for a title, or a note such as `Exported by,Ann`."""
+        if row.filled > 1 and all(row.cells[1 : self.used]) and len(row.cells) >= self.used:
+            return True  # pandas and R leave the column of row names unnamed.
         return row.filled >= self.used or (2 * row.filled > self.used and row.filled > 2)
 
-    def _has_words_for_numbers(self, row: _Row) -> bool:
-        cells = (row.cells[column] for column in self.numeric if column < len(row.cells))
-        return any(not looks_like_number(cell) and not looks_missing(cell) for cell in cells)
+    def _words_for_numbers(self, row: _Row) -> list[int]:
+        """The numeric columns in which this row has words."""
+        cells = ((column, row.cells[column]) for column in self.numeric if column < len(row.cells))
+        return [column for column, cell in cells if not looks_like_number(cell) and not looks_missing(cell)]
+
+    def _may_be_data_with_a_flaw(self, row: _Row) -> bool:
+        words = self._words_for_numbers(row)
+        numbers = sum(map(looks_like_number, row.cells))
+        return len(words) == 1 < numbers and words != [self.used - 1] and not _counts_up(row.cells)
 
     def find(self, stated: bool | None) -> tuple[_Row | None, _Row]:
         """The header if there is one, and the row with which the table starts."""
         wordy = []
         for row in self.rows[:_MAX_LINES_ABOVE_DATA]:
-            if self._has_words_for_numbers(row):
+            if self._words_for_numbers(row):
                 wordy.append(row)
             elif self._is_full(row):
                 break
         # Of several, the one with the most names: above it may be titles and the names of groups.
         header = max(wordy, key=lambda row: len(set(row.cells) - {""}), default=None)
         if header and self._is_full(header) and stated is not False:
+            if stated is None and self._may_be_data_with_a_flaw(header):
+                raise _ambiguous(header)
             return header, header
         first = next(filter(self._is_full, self.rows), self.full_width[0])
         if stated or (stated is None and self._is_header(first)):
@@ -143,17 +158,13 @@ class _HeaderFinder:
         repeated = sum(first.cells[column] in seen for column, seen in zip(words, values, strict=True))
         if not self.numeric:
             if 0 < 2 * repeated < len(words):
-                raise SourceError(
-                    f"the first row, {excerpt(','.join(first.cells))}, may be names or data; {_ASK}"
-                )
+                raise _ambiguous(first)
             return not repeated
         stands_out = not repeated and any(4 * len(seen) <= len(others) for seen in values)
         if stands_out or (
             not repeated and _counts_up(first.cells[: self.used]) and not _counts_up(others[0].cells)
         ):
-            raise SourceError(
-                f"the first row, {excerpt(','.join(first.cells))}, may be names or data; {_ASK}"
-            )
+            raise _ambiguous(first)
         return False
 
 

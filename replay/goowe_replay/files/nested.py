@@ -14,7 +14,8 @@ from goowe_replay.files.input import excerpt
 from goowe_replay.files.numbers import without_nan
 from goowe_replay.limits import MAX_COLUMNS, MAX_NESTING
 from goowe_replay.names import UniqueNames
-from goowe_replay.rows import batch_rows
+
+_MAX_CELLS = 1 << 22
 
 _TIME = pa.timestamp("us", "UTC")
 _LEAVES = {
@@ -25,6 +26,10 @@ _LEAVES = {
     datetime: _TIME,
     date: _TIME,
 }
+
+
+class _TooManyCells(Exception):
+    """Some records have so many fields that these rows, filled out, would take too much memory at once."""
 
 
 def _too_wide(name: str) -> SourceError:
@@ -70,11 +75,8 @@ def _leaves(name: str, column: pa.Array, depth: int) -> Iterator[tuple[str, pa.A
 
 def _as_text(column: pa.Array) -> pa.Array:
     try:
-        return (
-            column.cast(pa.string())
-            if not isinstance(column.type, pa.BaseExtensionType)
-            else _spelled(column)
-        )
+        is_opaque = isinstance(column.type, pa.BaseExtensionType)
+        return _spelled(column) if is_opaque else column.cast(pa.string())
     except pa.ArrowException:
         return _spelled(column)
 
@@ -83,7 +85,8 @@ def _spelled(column: pa.Array) -> pa.Array:
     return pa.array([None if value is None else _text(value) for value in column.to_pylist()], pa.string())
 
 
-def flattened(batch: pa.RecordBatch) -> pa.RecordBatch:
+def flattened(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    """The batch with flat columns: whole, or in parts if it is very wide."""
     unique = UniqueNames()
     columns = {}
     for top, column in zip(batch.schema.names, batch.columns, strict=True):
@@ -91,7 +94,12 @@ def flattened(batch: pa.RecordBatch) -> pa.RecordBatch:
             columns[unique.claim(name)] = leaf
             if len(columns) > MAX_COLUMNS:
                 raise _too_wide(top)
-    return pa.record_batch(columns) if columns else batch.select([])
+            if len(columns) * len(batch) > _MAX_CELLS:
+                columns.clear()
+                yield from flattened(batch[: len(batch) // 2])
+                yield from flattened(batch[len(batch) // 2 :])
+                return
+    yield pa.record_batch(columns) if columns else batch.select([])
 
 
 def _text(value: Any) -> str:
@@ -118,24 +126,22 @@ def _array(name: str, values: list[Any], depth: int) -> pa.Array:
         keys = list(dict.fromkeys(key for value in values if value for key in value))
         if len(keys) > MAX_COLUMNS:
             raise _too_wide(name)
+        if len(keys) * len(values) > _MAX_CELLS:
+            raise _TooManyCells
+        if not keys:
+            return pa.array([{}] * len(values), pa.struct([]))
+        records = [value or {} for value in values]
         children = [
-            _array(
-                f"{name}.{key}".lstrip("."),
-                [value.get(key) if value else None for value in values],
-                depth + 1,
-            )
+            _array(f"{name}.{key}".lstrip("."), [record.get(key) for record in records], depth + 1)
             for key in keys
         ]
-        return (
-            pa.StructArray.from_arrays(children, keys)
-            if keys
-            else pa.array([{}] * len(values), pa.struct([]))
-        )
+        return pa.StructArray.from_arrays(children, keys)
     if kinds == {list}:
-        offsets = np.cumsum([0, *(len(value or ()) for value in values)], dtype=np.int32)
-        return pa.ListArray.from_arrays(
-            offsets, _array(name, [item for value in values for item in value or ()], depth + 1)
-        )
+        lengths = [len(value or ()) for value in values]
+        if max(lengths) > MAX_COLUMNS:
+            raise _too_wide(name)
+        items = _array(name, [item for value in values for item in value or ()], depth + 1)
+        return pa.ListArray.from_arrays(np.cumsum([0, *lengths], dtype=np.int32), items)
     return _leaf_array(values, {_LEAVES.get(kind, pa.string()) for kind in kinds})
 
 
@@ -160,10 +166,11 @@ def _leaf_array(values: list[Any], types: set[pa.DataType]) -> pa.Array:
 
 
 def batches_of(records: list[dict[str, Any]]) -> Iterator[pa.RecordBatch]:
-    """Python records as nested batches, of fewer rows the more keys there are."""
-    keys = {key for record in records for key in record}
-    if len(keys) > MAX_COLUMNS:
-        raise _too_wide("")
-    size = batch_rows(len(keys))
-    for start in range(0, len(records), size):
-        yield pa.RecordBatch.from_struct_array(_array("", records[start : start + size], 0))
+    """Python records as a nested batch: whole, or in parts if they have very many keys."""
+    try:
+        yield pa.RecordBatch.from_struct_array(_array("", records, 0))
+    except _TooManyCells:
+        if len(records) == 1:
+            raise _too_wide("") from None
+        yield from batches_of(records[: len(records) // 2])
+        yield from batches_of(records[len(records) // 2 :])

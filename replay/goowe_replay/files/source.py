@@ -164,11 +164,11 @@ class File(Source):
         self.rows = table.rows and min(table.rows, wanted)
         for batch in chain([first], batches):
             columns.learn_kinds(batch)
-            parts = max(1, round(len(batch) / batch_rows(batch.num_columns)))
-            rows = columns.rows(batch[:wanted])
+            batch = batch[:wanted]
+            parts = max(1, round(len(batch) / batch_rows(len(columns))))
             size = -(-len(batch) // parts)
-            yield from (rows.slice(start, start + size) for start in range(0, len(rows), size))
-            wanted -= len(rows)
+            yield from (columns.rows(batch[start : start + size]) for start in range(0, len(batch), size))
+            wanted -= len(batch)
             if not wanted:
                 return
 

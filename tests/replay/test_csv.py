@@ -1,0 +1,168 @@
+import csv
+import io
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from goowe_replay import SourceError, open_source
+
+CLEAN = "size,price,town,sold\n3,1250.5,Lyon,yes\n4,80.25,New York,no\n5,,Zürich,yes\n6,-7.5,Lyon,no\n7,9.75,Lyon,no\n8,3,Lyon,no\n"
+ROWS = [
+    ({"size": size, "price": price, "town": town}, sold)
+    for size, price, town, sold in [
+        (3, 1250.5, "Lyon", "yes"),
+        (4, 80.25, "New York", "no"),
+        (5, None, "Zürich", "yes"),
+        (6, -7.5, "Lyon", "no"),
+        (7, 9.75, "Lyon", "no"),
+        (8, 3, "Lyon", "no"),
+    ]
+]
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+QUOTED = re.sub(r"(?m)(?:^|(?<=,))([^,\n]*)(?=[,\n])", r'"\1"', CLEAN)
+AS_SAVED = {
+    "clean": CLEAN,
+    "byte-order mark": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.strip(),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": EUROPEAN,
+    "thousands points": EUROPEAN.replace("1250,5", "1.250,5"),
+    "thousands spaces": EUROPEAN.replace("1250,5", "1\N{NO-BREAK SPACE}250,5"),
+    "thousands commas": CLEAN.replace("1250.5", '"1,250.5"'),
+    "Excel's note": "sep=;\n" + EUROPEAN,
+    "title": "Houses, 2024\n\n" + CLEAN,
+    "padded title and notes": "Houses,,,\nRows,6,,\n,,,\n" + CLEAN,
+    "group names": "house,house,place,\n" + CLEAN,
+    "empty rows": CLEAN.replace("no\n", "no\n\n,,,\n   \n"),
+    "totals": CLEAN + "Total,1336,,\n",
+    "separator at the end": CLEAN.replace("\n", ",\n"),
+    "all quoted": QUOTED,
+    "spaces": CLEAN.replace(",", ", "),
+    "spaces before quotes": QUOTED.replace(",", ", "),
+    "decomposed accent": CLEAN.replace("ü", "u\N{COMBINING DIAERESIS}"),
+    "currency": re.sub(r"(?m)^(\d),(-?)(?=\d)", r"\1,\2$", CLEAN),
+    "unit": re.sub(r"(?m)^(\d),", r"\1 rooms,", CLEAN),
+    "n/a": CLEAN.replace("5,,", "5,n/a,"),
+    "spreadsheet error": CLEAN.replace("5,,", "5,#DIV/0!,"),
+    "all at once": "\ufeffHouses;;;\r\n;;;\r\n" + EUROPEAN.replace("\n", "\r\n\r\n"),
+}
+
+
+@pytest.mark.parametrize("text", AS_SAVED.values(), ids=AS_SAVED)
+def test_a_file_as_people_save_it_gives_the_clean_files_rows(read, text):
+    assert read(text) == ROWS
+
+
+def test_another_encoding_is_refused_until_it_is_named(read):
+    for encoding in ("cp1252", "utf-16"):
+        with pytest.raises(SourceError, match="--encoding"):
+            read(CLEAN.encode(encoding))
+        assert read(CLEAN.encode(encoding), encoding=encoding) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "it is empty"),
+        ("a,b,label\n", "no rows"),
+        (CLEAN + "9,abc,Lyon,no\n", "data row 7, column 'price': 'abc' is not a number.*--nominal"),
+        (CLEAN + "9,1,Lyon,no,extra\n", "data row 7 has 5 values, not 4"),
+        (CLEAN + '9,1,Lyon,"no\n', "never closes"),
+        (CLEAN.replace("size,", ""), "header has 3 names"),
+        ("a;b;sold\n1,250;1;x\n2,500;2;y\n", "--decimal"),
+        ("a;b;sold\n1.250;1;x\n2.500;2;y\n", "--decimal"),
+        ("label,a,b\nx,1,2\ny,3,4\n", "may be 'label' or the last column"),
+        ("".join(f"x,{i},{i}.37\n" for i in range(0, 300, 7)), "measurements.*--target"),
+        ("400,410,430,kind\n" + "1,5,3,a\n2,7,1,b\n" * 10, "--header or --no-header"),
+        ("1,oops,3,a\n" + "1,5,3,a\n2,7,1,b\n" * 10, "--header or --no-header"),
+        ("a\n1\n2\n", "no column but 'a'"),
+        ("a,b\n1," + "x" * 3_000_000 + "\n", "longer than 1 MB"),
+    ],
+    ids=range(14),
+)
+def test_a_bad_or_ambiguous_file_is_refused_with_its_cause(read, text, cause):
+    with pytest.raises(SourceError, match=cause):
+        read(text)
+
+
+def test_options_settle_what_is_ambiguous(read):
+    thousand = "a;sold\n1,250;x\n2,500;y\n"
+    assert read(thousand, decimal=",")[0] == ({"a": 1.25}, "x")
+    assert read(thousand, decimal=".")[0] == ({"a": 1250}, "x")
+    numbers = "400,410,kind\n" + "1,5,a\n2,7,b\n" * 10
+    assert read(numbers, header=True)[0] == ({"_400": 1, "_410": 5}, "a")
+    assert read(numbers, header=False)[0] == ({"column_1": 400, "column_2": 410}, "kind")
+
+
+def test_one_columns_decimal_comma_settles_anothers(read):
+    assert read("a;b;sold\n1.250;0,5;x\n2.500;1,5;y\n")[0] == ({"a": 1250, "b": 0.5}, "x")
+
+
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        ("1,7,a\n4,2,b\n5,1,a\n", ({"column_1": 1, "column_2": 7}, "a")),
+        ("  1   7 a\n 14   2 b\n  5   1 a\n", ({"column_1": 1, "column_2": 7}, "a")),
+        ("1,5;7,5;a\n4,5;2,5;b\n5,5;1,5;a\n", ({"column_1": 1.5, "column_2": 7.5}, "a")),
+        ("x,y,a\nx,z,b\nw,y,a\n", ({"column_1": "x", "column_2": "y"}, "a")),
+        ("p,q,r\nx,y,a\nx,z,b\n", ({"p": "x", "q": "y"}, "a")),
+        ("0,1,2,target\n.5,.2,.1,3\n.4,.1,.9,2\n", ({"_0": 0.5, "_1": 0.2, "_2": 0.1}, "3")),
+        (",a,sold\n0,5,x\n1,6,y\n", ({"column_1": 0, "a": 5}, "x")),
+    ],
+)
+def test_whether_there_is_a_header_is_worked_out(read, text, first):
+    assert read(text)[0] == first
+
+
+@pytest.mark.parametrize(("separator", "late"), [(",", "1.5"), (";", "1.5"), (";", "1,5")])
+def test_a_column_of_integers_may_hold_a_fraction_after_100_000_rows(save, separator, late):
+    text = f"a{separator}sold\n" + f"123456789{separator}yes\n" * 150_000 + f"{late}{separator}no\n"
+    batches = list(open_source(save(text)).batches())
+    assert sum(map(len, batches)) == 150_001
+    assert batches[-1].features["a"][-1].as_py() == 1.5
+
+
+def test_a_bad_value_late_in_a_file_is_named_by_its_row_but_not_if_the_limit_comes_first(save):
+    path = save("a,sold\n" + "123456789,yes\n" * 150_000 + "soon,no\n")
+    with pytest.raises(SourceError, match="data row 150,001"):
+        list(open_source(path).batches())
+    assert sum(map(len, open_source(path, limit=150_000).batches())) == 150_000
+
+
+def test_a_column_that_starts_empty_gets_its_kind_from_its_first_values(save):
+    path = save("a,note,late,sold\n" + "123456789,,,yes\n" * 100_000 + "1,hello,2.5,no\n")
+    last = list(open_source(path).batches())[-1]
+    assert last.features.to_pylist()[-1] == {"a": 1, "note": "hello", "late": 2.5}
+
+
+def test_line_breaks_and_inch_signs_in_values_survive_the_ends_of_blocks(save):
+    body = '1,"two\nlong lines, ""quoted""\n",a\n' * 60_000
+    for extra in ("", '2,5" disk,b\n'):
+        batches = list(open_source(save("n,text,kind\n" + extra + body)).batches())
+        assert sum(map(len, batches)) == 60_000 + bool(extra)
+        values = {value for rows in batches for value in rows.features["text"].dictionary.to_pylist()}
+        assert values - {'5" disk'} == {'two\nlong lines, "quoted"'}
+
+
+def test_spellings_of_one_class_are_one_class(read):
+    labels = [label for _, label in read("a,sold\n1,1\n2,1.0\n3, 1\n4,NA\n5,\n6,0\n")]
+    assert labels == ["1", "1", "1", None, None, "0"]
+    assert {label for _, label in read("a,sold\n1,TRUE\n2,True\n3,true\n")} == {"true"}
+
+
+words = st.text('abé ,;"\n|', max_size=6).map(lambda text: f"w{text}w")
+table = st.lists(st.tuples(st.floats(allow_nan=False), words, st.sampled_from("xy")), min_size=3, max_size=12)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(table, st.sampled_from(",;\t|"), st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]))
+def test_what_pythons_csv_module_writes_is_read_back(read, rows, separator, quoting):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, quoting=quoting).writerows([("n", "w", "kind"), *rows])
+    assert read(text.getvalue(), decimal=".") == [({"n": n, "w": w}, kind) for n, w, kind in rows]
