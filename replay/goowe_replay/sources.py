@@ -38,13 +38,13 @@ class _Opener:
             return self.file(text)
         if named := STREAMS.get(text.strip().lower()):
             return named.recipe(self.seed, max(self.limit or 0, named.rows))
-        name, *words = split_words(text) or [""]
-        if not words and name != text.strip():
-            return self.stream(name)
+        if text.startswith("(") and len(words := split_words(text)) == 1:
+            return self.stream(words[0])
+        name, options = [*text.split(maxsplit=1), "", ""][:2]
         for known, (_, _, open_from_files) in FROM_FILES.items():
             if name.lower() == known.lower():
-                return open_from_files(words, self)
-        if source := open_moa_stream(name, words, self):
+                return open_from_files(split_words(options), self)
+        if source := open_moa_stream(name, options, self):
             return source
         if name.lower() in STREAMS:
             raise SourceError(f"{name} takes no options; `goowe streams` lists the MOA generators that do.")

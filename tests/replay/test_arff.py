@@ -4,7 +4,14 @@ from hypothesis import strategies as st
 
 from goowe_replay import SourceError, open_source
 
-HEADER = "% A comment\n@RELATION r\n@attribute 'a b' REAL\n@attribute c {1,'x, y',\n z}\n@attribute kind {p,q}\n@data\n"
+HEADER = """% A comment
+@RELATION r
+@attribute 'a b' REAL
+@attribute c {1,'x, y',
+    z}
+@attribute kind {p,q}
+@data
+"""
 ROWS = [({"a_b": 1.5, "c": "x, y"}, "q"), ({"a_b": 0, "c": "1"}, "p"), ({"a_b": None, "c": None}, None)]
 FORMS = {
     "plain": "1.5,'x, y',q\n0,1,p\n?,?,?\n",

@@ -8,7 +8,14 @@ from hypothesis import strategies as st
 
 from goowe_replay import SourceError, open_source
 
-CLEAN = "size,price,town,sold\n3,1250.5,Lyon,yes\n4,80.25,New York,no\n5,,Zürich,yes\n6,-7.5,Lyon,no\n7,9.75,Lyon,no\n8,3,Lyon,no\n"
+CLEAN = """size,price,town,sold
+3,1250.5,Lyon,yes
+4,80.25,New York,no
+5,,Zürich,yes
+6,-7.5,Lyon,no
+7,9.75,Lyon,no
+8,3,Lyon,no
+"""
 ROWS = [
     ({"size": size, "price": price, "town": town}, sold)
     for size, price, town, sold in [

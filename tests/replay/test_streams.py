@@ -130,7 +130,8 @@ def test_a_gradual_join_follows_the_sigmoid():
     ("source", "drifts"),
     [
         (
-            f"ConceptDriftStream -s {ALWAYS_FIRST} -d (ConceptDriftStream -s {REVERSED} -d {ALWAYS_FIRST} -p 20000 -w 1) -p 100 -w 1",
+            f"ConceptDriftStream -s {ALWAYS_FIRST} "
+            f"-d (ConceptDriftStream -s {REVERSED} -d {ALWAYS_FIRST} -p 20000 -w 1) -p 100 -w 1",
             (100, 20_100),
         ),
         (
@@ -198,7 +199,7 @@ def test_covpokelec_has_the_papers_shape(shared):
         ("SEAGenerator -q 1", "no option '-q'"),
         ("ConceptDriftStream -s (SEAGenerator", "does not close"),
         ("ConceptDriftStream -s " + "(" * 5000, "nested at most"),
-        ("RandomTreeGenerator -d 60 -f 0", "nodes"),
+        ("RandomTreeGenerator -d 60 -f 0 -u 0 -o 9 -v 100", "nodes"),
         ("ImbalancedStream -s led -c 0.5;0.5", "2 shares .* 10 classes"),
         ("ImbalancedStream -c 0.5;0.6", "sum to 1"),
         ("CovPokElec", "three files"),
@@ -245,6 +246,7 @@ def test_any_option_string_gives_rows_or_a_one_line_error(name, words):
 def test_the_package_loads_arrow_only_on_use_and_never_goowe():
     check = (
         "import sys, goowe_replay; assert 'pyarrow' not in sys.modules;"
-        "import goowe_replay.sources, goowe_replay.pacing, goowe_replay.writers; assert 'goowe' not in sys.modules"
+        "import goowe_replay.sources, goowe_replay.pacing, goowe_replay.writers;"
+        "assert 'goowe' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", check], check=True)

@@ -65,7 +65,9 @@ class Delimited(Table):
 
     def _after_last_row(self, block: bytes) -> int:
         end = after_last_line(block)
-        if b'"' not in block or block.count(b'"', 0, end) % 2 == 0:
+        quote = block.rfind(b'"', 0, end)
+        # A lone quote after a value's text leaves no value open, whatever came before it.
+        if quote < 0 or block[max(0, quote - 1)] not in b'" \r\n' + self._separator:
             return end
         rows = self._whole_rows.match(block)
         return rows.end() if rows else 0

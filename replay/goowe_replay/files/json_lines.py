@@ -15,7 +15,6 @@ from goowe_replay.files.settings import FileSettings
 from goowe_replay.files.table import Table, Text
 from goowe_replay.limits import MAX_NESTING
 
-
 _FEW_FIELDS = 16
 
 

@@ -179,11 +179,12 @@ def class_name(word: str) -> str:
     return word.rpartition(".")[2].lower()
 
 
-def open_moa_stream(word: str, words: list[str], opener: Opener) -> Source | None:
-    """The stream that MOA calls `word`, with the options in `words`; None if we know no such stream."""
+def open_moa_stream(word: str, option_string: str, opener: Opener) -> Source | None:
+    """The stream that MOA calls `word`, with these options; None if we know no such stream."""
     name = _NAMES.get(class_name(word))
     if name is None:
         return None
+    words = split_words(option_string)
     if name in RECIPES:
         return RECIPES[name](**read_options(name, RECIPES[name], words)).open(opener)
     options = read_options(name, GENERATORS[name], [word for word in words if word != BALANCE_FLAG])
