@@ -58,6 +58,7 @@ COMPARISONS = {
     **{name: Comparison(name, (f"moa {learner}",), "rival_rows") for name, learner in RIVALS.items()},
 }
 WARM_UP_ROWS = 10_000
+BATCH_ROWS = 4096
 
 
 class Stream(NamedTuple):
@@ -84,22 +85,25 @@ def read_stream(path: Path, rows: int) -> Stream:
 
 
 def run_ours(name: str, stream: Stream, rows: int) -> dict[str, float]:
-    """As in the worker, the learner hears of a class only when it first learns it, and logs its weights."""
+    """As in the worker, the learner gets batches, hears of a class only as it learns it, and logs weights."""
     x, y = stream.x[:rows], stream.y[:rows]
     serial, row = np.arange(rows), np.repeat(np.arange(rows, dtype=np.int32), 2)
     label = np.column_stack([np.full(rows, PREDICT, np.int32), y]).ravel()
-    cuts = [0, *(2 * np.unique(y, return_index=True)[1] + 1), 2 * rows]
-    learner, outcomes = create_learner(name), []
+    new_class_at = set(2 * np.unique(y, return_index=True)[1] + 1)
+    cuts = sorted({*range(2 * BATCH_ROWS, 2 * rows, 2 * BATCH_ROWS), *new_class_at, 2 * rows})
+    learner, classes = create_learner(name), 0
     wall, cpu = time.perf_counter(), time.thread_time()
-    for classes, (begin, end) in enumerate(pairwise(cuts)):
-        learner.widen(stream.nominal, classes)
-        outcomes.append(learner.run(Steps(x, serial, row[begin:end], label[begin:end])))
-    predicted = np.concatenate([[-1], *(outcome.probabilities.argmax(axis=1) for outcome in outcomes[1:])])
-    return {
-        "wall": time.perf_counter() - wall,
-        "cpu": time.thread_time() - cpu,
-        "right": int(sum(predicted == y)),
-    }
+    learner.widen(stream.nominal, classes)
+    learner.run(Steps(x, serial, row[:1], label[:1]))
+    predicted = [np.array([-1])]
+    for begin, end in pairwise(cuts):
+        if begin in new_class_at:
+            classes += 1
+            learner.widen(stream.nominal, classes)
+        outcome = learner.run(Steps(x, serial, row[begin:end], label[begin:end]))
+        predicted.append(outcome.probabilities.argmax(axis=1))
+    right = np.count_nonzero(np.concatenate(predicted) == y)
+    return {"wall": time.perf_counter() - wall, "cpu": time.thread_time() - cpu, "right": int(right)}
 
 
 class Contestants(ExitStack):

@@ -7,8 +7,9 @@ import numpy as np
 
 from goowe.learners.forest import Forest
 from goowe.learners.layout import (
-    BIAS,
+    ALL_STALE,
     COUNT_WORTH,
+    FRESH,
     GAUSSIAN_PARTS,
     HEADER,
     HIGH,
@@ -16,6 +17,7 @@ from goowe.learners.layout import (
     LEAF_LOW,
     LISTED,
     LOG_NORM,
+    LOG_PRIOR,
     LOW,
     MEAN,
     NO_HIGH,
@@ -30,8 +32,11 @@ from goowe.learners.layout import (
 )
 from goowe.learners.simd import (
     LANES,
+    WIDE_LANES,
     Vector,
     load,
+    load_like,
+    load_wide,
     log2,
     maximum,
     minimum,
@@ -50,8 +55,8 @@ VARIANCE_FLOOR = 0.01
 IMPOSSIBLE = -1e300
 # A feature whose values lie closer than this is constant.
 _LEAST_RANGE = 1e-100
-# A product of this many factors stays within a double.
-_FACTORS = 16
+# A product of this many factors, each under a leaf's weight, stays within a double for 10**12 rows.
+_FACTORS = 24
 _HALF_LOG2_E = 0.5 / np.log(2.0)
 
 
@@ -59,6 +64,15 @@ _HALF_LOG2_E = 0.5 / np.log(2.0)
 def gaussians_of(forest: Forest, block: Floats, label: int) -> Floats:
     """The vector of features from f on has its parts at `f * GAUSSIAN_PARTS + part`."""
     return block[forest.gaussians_at + label * GAUSSIAN_PARTS * forest.numeric_width :]
+
+
+@inlined()
+def weight_of(weights: Floats, width: int) -> float:
+    """The sum over the classes."""
+    partial = splat(0.0)
+    for c in range(0, width, LANES):
+        partial += load(weights, c)
+    return total(partial)
 
 
 @inner()
@@ -89,11 +103,11 @@ def observe(forest: Forest, tree: int, block: Floats, slot: int, label: int, wei
     width, nominals = forest.numeric_width, forest.nominals
     row, ignored = forest.rows[slot * forest.row_size :], forest.ignored[tree * (width + nominals) :]
     gaussians = gaussians_of(forest, block, label)
+    block[STALE] = label if block[STALE] == FRESH else ALL_STALE
     if block[HEADER + label] == 0:
         _clear_gaussians(forest, gaussians)
+        block[STALE] = ALL_STALE
     block[HEADER + label] += weight
-    block[HEADER + LOG_NORM * forest.class_width + label] = np.nan
-    block[STALE] = 1.0
     for f in range(0, width, LANES):
         part = gaussians[f * GAUSSIAN_PARTS :]
         x = load(row, f) + load(ignored, f)
@@ -160,32 +174,30 @@ def _set_precisions(forest: Forest, block: Floats, gaussians: Floats) -> float:
 @linked
 def refresh(forest: Forest, block: Floats, votes: Floats) -> None:
     """Bring what is derived up to date. It depends on the statistics alone, not on when this is called."""
-    width = forest.class_width
-    seen, log_norms = block[HEADER:], block[HEADER + LOG_NORM * width :]
-    listed = block[HEADER + LISTED * width :]
-    rescaled, weight, present = False, 0.0, 0
-    for label in range(forest.classes):
-        weight += seen[label]
-        listed[present] = label
-        present += seen[label] > 0
-        if np.isnan(log_norms[label]) and seen[label] > 0:
-            rescaled |= _stretch_ranges(forest, block, gaussians_of(forest, block, label))
-    block[PRESENT] = present
-    for index in range(present):
-        label = int(listed[index])
-        if rescaled or np.isnan(log_norms[label]):
+    width, label = forest.class_width, int(block[STALE])
+    seen, listed = block[HEADER:], block[HEADER + LISTED * width :]
+    log_norms = block[HEADER + LOG_NORM * width :]
+    if label != ALL_STALE and not _stretch_ranges(forest, block, gaussians_of(forest, block, label)):
+        log_norms[label] = _set_precisions(forest, block, gaussians_of(forest, block, label))
+    else:
+        present = 0
+        for label in range(forest.classes):
+            listed[present] = label
+            present += seen[label] > 0
+        block[PRESENT] = present
+        for index in range(present):
+            _stretch_ranges(forest, block, gaussians_of(forest, block, int(listed[index])))
+        for index in range(present):
+            label = int(listed[index])
             log_norms[label] = _set_precisions(forest, block, gaussians_of(forest, block, label))
     for c in range(0, width, LANES):
-        known = load(seen, c) > 0.0
-        store(
-            block,
-            HEADER + BIAS * width + c,
-            log2(load(votes, c)) + load(log_norms, c),
-        )
-        if forest.nominals:
-            worth = weight / (load(seen, c) * present)
-            store(block, HEADER + COUNT_WORTH * width + c, where(known, worth, 0.0))
-    block[STALE] = 0.0
+        store(block, HEADER + LOG_PRIOR * width + c, log2(load(votes, c)))
+    if forest.nominals:
+        mean_weight = weight_of(seen, width) / block[PRESENT]
+        for c in range(0, width, LANES):
+            worth = where(load(seen, c) > 0.0, mean_weight / load(seen, c), 0.0)
+            store(block, HEADER + COUNT_WORTH * width + c, worth)
+    block[STALE] = FRESH
 
 
 @inlined()
@@ -216,25 +228,32 @@ def _penalty_with_gaps(forest: Forest, block: Floats, label: int, row: Floats) -
 
 
 @inlined()
-def _with_nominals(forest: Forest, block: Floats, slot: int) -> Floats:
-    """The classes' biases plus the log likelihoods of the row's nominal values, in the forest's scratch.
+def _add_nominals(forest: Forest, counts: Floats, slot: int, logs: Vector, worth: Vector) -> Vector:
+    """A value's starting weight is shared out as the classes are, so a new value favours no class."""
+    nominals, index = forest.nominals, 0
+    cells, smoothing = forest.cells[slot * nominals :], forest.smoothing
+    while index < nominals:
+        end = min(index + _FACTORS, nominals)
+        product = multiply_add(load_like(logs, counts, cells[index]), worth, smoothing[index])
+        index += 1
+        while index < end:
+            product *= multiply_add(load_like(logs, counts, cells[index]), worth, smoothing[index])
+            index += 1
+        logs += log2(product)
+    return logs
 
-    A value's starting weight is shared out as the classes are, so a value never seen favours no class.
-    """
-    width, nominals = forest.class_width, forest.nominals
-    cells, c = forest.cells[slot * nominals :], 0
-    while c < width:
-        logs, worth = load(block, HEADER + BIAS * width + c), load(block, HEADER + COUNT_WORTH * width + c)
-        index = 0
-        while index < nominals:
-            product, end = splat(1.0), min(index + _FACTORS, nominals)
-            while index < end:
-                product *= multiply_add(load(block[c:], cells[index]), worth, forest.smoothing[index])
-                index += 1
-            logs += log2(product)
-        store(forest.scratch, c, logs)
-        c += LANES
-    return forest.scratch
+
+@inlined()
+def _with_nominals(forest: Forest, block: Floats, slot: int) -> Floats:
+    """The classes' log priors plus the log likelihoods of the row's nominal values, in scratch."""
+    width, out, c = forest.class_width, forest.scratch, 0
+    priors, worths = block[HEADER + LOG_PRIOR * width :], block[HEADER + COUNT_WORTH * width :]
+    while c + WIDE_LANES <= width:
+        store(out, c, _add_nominals(forest, block[c:], slot, load_wide(priors, c), load_wide(worths, c)))
+        c += WIDE_LANES
+    if c < width:
+        store(out, c, _add_nominals(forest, block[c:], slot, load(priors, c), load(worths, c)))
+    return out
 
 
 @inlined()
@@ -244,12 +263,17 @@ def log_scores(forest: Forest, block: Floats, slot: int, out: Floats, stride: in
     The block must not be stale. This is the hottest code, and takes two classes at a time.
     """
     width, row = forest.numeric_width, forest.rows[slot * forest.row_size :]
-    bias = _with_nominals(forest, block, slot) if forest.nominals else block[HEADER + BIAS * forest.class_width :]
+    bias = (
+        _with_nominals(forest, block, slot)
+        if forest.nominals
+        else block[HEADER + LOG_PRIOR * forest.class_width :]
+    )
     listed, last = block[HEADER + LISTED * forest.class_width :], int(block[PRESENT]) - 1
+    norms = block[HEADER + LOG_NORM * forest.class_width :]
     if row[width] != 0:
         for index in range(last + 1):
             label = int(listed[index])
-            out[label * stride] = bias[label] - _penalty_with_gaps(forest, block, label, row)
+            out[label * stride] = bias[label] + norms[label] - _penalty_with_gaps(forest, block, label, row)
         return
     index = 0
     while index <= last:
@@ -261,6 +285,6 @@ def log_scores(forest: Forest, block: Floats, slot: int, out: Floats, stride: in
             from_one = _add_distance(x, ones[f * GAUSSIAN_PARTS :], from_one)
             from_other = _add_distance(x, others[f * GAUSSIAN_PARTS :], from_other)
             f += LANES
-        out[one * stride] = bias[one] - _HALF_LOG2_E * total(from_one)
-        out[other * stride] = bias[other] - _HALF_LOG2_E * total(from_other)
+        out[one * stride] = bias[one] + norms[one] - _HALF_LOG2_E * total(from_one)
+        out[other * stride] = bias[other] + norms[other] - _HALF_LOG2_E * total(from_other)
         index += 2

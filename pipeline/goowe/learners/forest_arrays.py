@@ -135,9 +135,12 @@ def _unpack_blocks(
 ) -> None:
     stays = block != layout.NO_BLOCK
     head = np.zeros((len(block), forest.gaussians_at))
-    head[:, layout.OWNER], head[:, layout.LEAD], head[:, layout.STALE] = node, arrays["lead"], 1
+    head[:, layout.OWNER], head[:, layout.LEAD], head[:, layout.STALE] = (
+        node,
+        arrays["lead"],
+        layout.ALL_STALE,
+    )
     head[:, layout.HEADER : layout.HEADER + int(arrays["classes"])] = arrays["seen"]
-    head[:, layout.HEADER + layout.LOG_NORM * forest.class_width :][:, : forest.class_width] = np.nan
     head[:, forest.ranges_at :] = np.tile(
         np.repeat([layout.NO_LOW, layout.NO_HIGH, 0], LANES), forest.numeric_width // LANES
     )

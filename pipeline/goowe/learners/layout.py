@@ -37,19 +37,21 @@ NO_BLOCK = -1
 NO_VERDICT = -1
 NEW_LEAF = np.array((0, 0, 0, 0, NO_BLOCK, LEAF, 0, 0, 0), NODE)
 
+# The thresholds tried for a numeric feature, evenly spaced between its bounds.
+THRESHOLDS = 10
 # A nominal feature with more values than this splits one of them from the rest.
 MAX_BRANCHES = 16
 MAX_CODE_ROOM = limits.MAX_CATEGORIES
 
 # A block is a run of doubles in five parts. What is marked * is derived from the rest when it is needed.
 # 1. The header: the leaf's node; the weight that Naive Bayes got right less what the majority class did;
-#    whether anything derived is out of date; *how many classes the leaf has seen.
+#    the class whose derived parts are out of date, or FRESH or ALL_STALE; *how many classes it has seen.
 OWNER, LEAD, STALE, PRESENT = range(4)
 HEADER = 4
+FRESH, ALL_STALE = -1, -2
 # 2. (CLASS_PARTS, class_width): the weight learned; *the Gaussians' share of the log score that does not
-#    depend on the row, NaN if out of date; *that plus the log prior; *what one nominal count is worth;
-#    *a list of the classes seen.
-SEEN, LOG_NORM, BIAS, COUNT_WORTH, LISTED = range(5)
+#    depend on the row; *the log prior; *what one nominal count is worth; *a list of the classes seen.
+SEEN, LOG_NORM, LOG_PRIOR, COUNT_WORTH, LISTED = range(5)
 CLASS_PARTS = 5
 # 3. *(numeric_width / LANES, RANGE_PARTS, LANES): each numeric feature's bounds over all classes, and the
 #    square of the power of two below their distance.

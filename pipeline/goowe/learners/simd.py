@@ -148,11 +148,10 @@ def _address(builder: Any, span: Any, index: Any, lanes: int) -> Any:
     return builder.bitcast(builder.gep(span, [index], True), ir.VectorType(_DOUBLE, lanes).as_pointer())
 
 
-def _loader(lanes: int) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return tagged(builder.load(_address(builder, args[0], args[1], lanes), align=8), "float64")
-
-    return intrinsic(lambda _, span, index: (VectorType(lanes)(span, types.int64), generate))
+def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return tagged(
+        builder.load(_address(builder, args[-2], args[-1], signature.return_type.lanes), align=8), "float64"
+    )
 
 
 def _store(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -161,8 +160,9 @@ def _store(context: Any, builder: Any, signature: Any, args: Any) -> None:
     tagged(builder.store(vector, _address(builder, args[0], args[1], vector.type.count), align=8), "float64")
 
 
-load = _loader(LANES)
-load_wide = _loader(WIDE_LANES)
+load: Any = intrinsic(lambda _, span, index: (VectorType(LANES)(span, types.int64), _load))
+load_wide: Any = intrinsic(lambda _, span, index: (VectorType(WIDE_LANES)(span, types.int64), _load))
+load_like: Any = intrinsic(lambda _, vector, span, index: (vector(vector, span, types.int64), _load))
 store: Any = intrinsic(lambda _, span, index, vector: (types.none(span, types.int64, vector), _store))
 
 

@@ -6,24 +6,29 @@ Entropies here are in bits times weight: that of weights w with sum W is W log W
 import math
 from typing import NamedTuple
 
-from goowe.learners.bayes import gaussians_of, refresh
+from goowe.learners.bayes import gaussians_of, refresh, weight_of
 from goowe.learners.forest import Forest
 from goowe.learners.layout import (
     ABOVE,
     BY_CODE,
     EQUALS,
+    FRESH,
     GAUSSIAN_PARTS,
     HEADER,
     HIGH,
     LEAF,
     LEAF_HIGH,
     LEAF_LOW,
+    LISTED,
     LOW,
     MAX_BRANCHES,
     MEAN,
     NO_BLOCK,
+    PRESENT,
     RANGE_PARTS,
     SQUARES,
+    STALE,
+    THRESHOLDS,
     WEIGHT,
 )
 from goowe.learners.leaves import block_of, switch_off, votes_of
@@ -44,8 +49,6 @@ from goowe.learners.simd import (
 )
 from goowe.learners.structs import Floats, inlined, inner, linked
 
-# The thresholds tried for a numeric feature, evenly spaced between its bounds.
-THRESHOLDS = 10
 # Two branches must each take more than this share of the weight.
 LEAST_SHARE = 0.01
 # A gain in bits below this is rounding.
@@ -93,31 +96,34 @@ def _weight_up_to(part: Floats, steepness: Vector, threshold: Vector) -> Vector:
 @inner()
 def _rate_numeric(forest: Forest, block: Floats, f: int, out: Floats) -> None:
     """For the vector of features from f on, write the best gains and then their thresholds to `out`."""
-    steepness = out[2 * LANES :]
-    weight, parts = splat(0.0), splat(0.0)
-    for label in range(forest.classes):
-        if block[HEADER + label] > 0:
-            part = gaussians_of(forest, block, label)[f * GAUSSIAN_PARTS :]
-            weight += load(part, WEIGHT)
-            parts += _w_log_w(load(part, WEIGHT))
-            store(steepness, label * LANES, _steepness(part))
-    entropy, least = _w_log_w(weight) - parts, weight * LEAST_SHARE
     ranges = block[forest.ranges_at + f * RANGE_PARTS :]
-    low, step = load(ranges, LEAF_LOW), (load(ranges, LEAF_HIGH) - load(ranges, LEAF_LOW)) / (THRESHOLDS + 1)
-    best_gain, best_threshold = splat(0.0), splat(0.0)
-    for index in range(1, THRESHOLDS + 1):
-        threshold = low + step * index
-        left, parts = splat(0.0), splat(0.0)
-        for label in range(forest.classes):
-            if block[HEADER + label] > 0:
-                part = gaussians_of(forest, block, label)[f * GAUSSIAN_PARTS :]
-                below = _weight_up_to(part, load(steepness, label * LANES), threshold)
-                left += below
-                parts += _w_log_w(below) + _w_log_w(load(part, WEIGHT) - below)
+    low = load(ranges, LEAF_LOW)
+    step = (load(ranges, LEAF_HIGH) - low) / (THRESHOLDS + 1)
+    # For each threshold: the weight that goes left, the sum of w log w over both sides, one class's share.
+    lefts, sides, belows = out, out[THRESHOLDS * LANES :], out[2 * THRESHOLDS * LANES :]
+    for at in range(0, 2 * THRESHOLDS * LANES, LANES):
+        store(out, at, splat(0.0))
+    weight, parts = splat(0.0), splat(0.0)
+    for listed in range(int(block[PRESENT])):
+        part = gaussians_of(forest, block, int(block[HEADER + LISTED * forest.class_width + listed]))
+        part = part[f * GAUSSIAN_PARTS :]
+        own, steepness = load(part, WEIGHT), _steepness(part)
+        weight, parts = weight + own, parts + _w_log_w(own)
+        # Two short loops, as the CPU overlaps their turns better than those of one long one.
+        for index in range(THRESHOLDS):
+            store(belows, index * LANES, _weight_up_to(part, steepness, low + step * (index + 1)))
+        for at in range(0, THRESHOLDS * LANES, LANES):
+            below = load(belows, at)
+            store(lefts, at, load(lefts, at) + below)
+            store(sides, at, load(sides, at) + (_w_log_w(below) + _w_log_w(own - below)))
+    entropy, best_gain, best_threshold = _w_log_w(weight) - parts, splat(0.0), splat(0.0)
+    for index in range(THRESHOLDS):
+        left = load(lefts, index * LANES)
         right = maximum(weight - left, 0.0)
-        gain = entropy + parts - _w_log_w(left) - _w_log_w(right)
-        better = (gain > best_gain) & (minimum(left, right) > least)
-        best_gain, best_threshold = where(better, gain, best_gain), where(better, threshold, best_threshold)
+        gain = entropy + load(sides, index * LANES) - _w_log_w(left) - _w_log_w(right)
+        better = (gain > best_gain) & (minimum(left, right) > weight * LEAST_SHARE)
+        best_gain = where(better, gain, best_gain)
+        best_threshold = where(better, low + step * (index + 1), best_threshold)
     store(out, 0, best_gain)
     store(out, LANES, best_threshold)
 
@@ -125,14 +131,6 @@ def _rate_numeric(forest: Forest, block: Floats, f: int, out: Floats) -> None:
 @inlined()
 def _counts_of(forest: Forest, block: Floats, index: int) -> Floats:
     return block[forest.table_at + forest.first_code[index] * forest.class_width :]
-
-
-@inlined()
-def _weight(weights: Floats, width: int) -> float:
-    partial = splat(0.0)
-    for c in range(0, width, LANES):
-        partial += load(weights, c)
-    return total(partial)
 
 
 @inlined()
@@ -153,13 +151,13 @@ def _rate_nominal(forest: Forest, block: Floats, index: int, scratch: Floats) ->
         for code in range(forest.code_room[index]):
             partial += load(counts, code * width + c)
         store(totals, c, partial)
-    weight, feature = _weight(totals, width), forest.nominal_features[index]
+    weight, feature = weight_of(totals, width), forest.nominal_features[index]
     by_code = forest.code_room[index] <= MAX_BRANCHES
     best, remainder, branches, large = Split(0.0, feature, EQUALS, 0.0, 2), 0.0, 0, 0
     entropy = _entropy(totals, width, weight)
     for code in range(forest.code_room[index]):
         own = counts[code * width :]
-        share = _weight(own, width)
+        share = weight_of(own, width)
         if by_code and 0 < share < weight:
             remainder += _entropy(own, width, share)
             branches, large = code + 1, large + (share > LEAST_SHARE * weight)
@@ -214,7 +212,7 @@ def _split(forest: Forest, tree: int, node: int, split: Split, weight: float) ->
     heaviest = 0.0
     for branch in range(split.branches):
         votes = votes_of(forest, tree, first + branch)
-        share = _weight(votes, forest.class_width)
+        share = weight_of(votes, forest.class_width)
         if share > heaviest:
             heaviest, parent.fallback = share, branch
         if share == 0:
@@ -229,7 +227,7 @@ def _split(forest: Forest, tree: int, node: int, split: Split, weight: float) ->
 
 @linked
 def attempt_split(forest: Forest, tree: int, node: int) -> None:
-    """Split if the best feature beats the next by the Hoeffding bound, or the bound is too small to matter."""
+    """Split if the best feature beats the next by the Hoeffding bound, or that is too small to matter."""
     settings, votes = forest.trees[tree], votes_of(forest, tree, node)
     block, width = (
         block_of(forest, tree, forest.nodes[tree * forest.node_room + node].block),
@@ -240,13 +238,14 @@ def attempt_split(forest: Forest, tree: int, node: int) -> None:
         present += block[HEADER + label] > 0
     if present < 2 or settings.nodes + 2 > forest.node_room:
         return
-    weight, seen = _weight(votes, width), _weight(block[HEADER:], width)
+    weight, seen = weight_of(votes, width), weight_of(block[HEADER:], width)
     bound = math.log2(present) * math.sqrt(-math.log(settings.confidence) / (2 * weight))
     tied = bound < settings.tie_threshold
     if not tied and _entropy(block[HEADER:], width, seen) <= bound * seen:
         return  # No gain is larger than the entropy.
 
-    refresh(forest, block, votes)
+    if block[STALE] != FRESH:
+        refresh(forest, block, votes)
     best, second = Split(0.0, 0, LEAF, 0.0, 0), 0.0
     rated = forest.scratch
     for position in range(forest.numeric_width + forest.nominals):

@@ -129,7 +129,7 @@ class _FieldTypes(templates.AttributeTemplate):
 
 
 def tagged(access: Any, kind: str) -> Any:
-    """Tell LLVM that a load or a store touches no memory of another kind, so it can keep fields in registers."""
+    """Tell LLVM that a load or store touches no memory of another kind, so fields can stay in registers."""
     module = access.module
     node = module.add_metadata([kind, module.add_metadata(["goowe"]), ir.IntType(64)(0)])
     access.set_metadata("tbaa", module.add_metadata([node, node, ir.IntType(64)(0)]))
@@ -246,6 +246,6 @@ def linked(function: Function) -> Function:
     binding.add_symbol(
         name, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name)
     )
-    external = types.ExternalFunction(name, signature)
+    external: Any = types.ExternalFunction(name, signature)
     external.dispatcher = dispatcher  # It owns the machine code.
     return external

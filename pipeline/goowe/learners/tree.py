@@ -8,7 +8,7 @@ import numpy as np
 
 from goowe.learners.bayes import IMPOSSIBLE, log_scores, observe, refresh
 from goowe.learners.forest import Forest, stage_span, staged_values
-from goowe.learners.layout import ABOVE, BY_CODE, EQUALS, LEAD, LEAF, NO_BLOCK, NO_VERDICT, STALE
+from goowe.learners.layout import ABOVE, BY_CODE, EQUALS, FRESH, LEAD, LEAF, NO_BLOCK, NO_VERDICT, STALE
 from goowe.learners.leaves import block_of, switch_on, votes_of
 from goowe.learners.simd import LANES, Vector, exp2, lanes_from, load, maximum, splat, store, where
 from goowe.learners.splits import attempt_split, make_leaf
@@ -41,7 +41,7 @@ def _descend(forest: Forest, tree: int, node: int, values: Floats) -> int:
 @inlined()
 def _fresh_block(forest: Forest, tree: int, node: int) -> Floats:
     block = block_of(forest, tree, forest.nodes[tree * forest.node_room + node].block)
-    if block[STALE]:
+    if block[STALE] != FRESH:
         refresh(forest, block, votes_of(forest, tree, node))
     return block
 
@@ -126,12 +126,15 @@ def _learn_row(forest: Forest, tree: int, slot: int, label: int, weight: float) 
         verdict = forest.verdicts[memo]
         if verdict == NO_VERDICT or node != forest.reached[memo]:
             verdict = _verdict(forest, tree, node, slot)
-        block_of(forest, tree, leaf.block)[LEAD] += weight * (int(verdict == label) - int(leaf.majority == label))
+        block_of(forest, tree, leaf.block)[LEAD] += weight * (
+            int(verdict == label) - int(leaf.majority == label)
+        )
 
     votes[label] += weight
     most = votes[leaf.majority]
-    if (label != leaf.majority) & (votes[label] >= most):
-        leaf.majority = label if votes[label] > most else min(label, leaf.majority)
+    # In arithmetic, as a jump on the label would often be guessed wrong.
+    overtakes = (votes[label] > most) | ((votes[label] == most) & (label < leaf.majority))
+    leaf.majority += overtakes * (label - leaf.majority)
     leaf.waited += weight
     due = leaf.waited >= settings.grace_period
     if leaf.block == NO_BLOCK and (due or settings.blocks < forest.block_room):

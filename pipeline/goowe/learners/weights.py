@@ -239,7 +239,7 @@ def project_onto_simplex(vote: Floats, classes: int) -> None:
         for label in range(classes):
             stays = vote[label] - top > level
             count += stays
-            mass += vote[label] - top if stays else 0.0
+            mass += (vote[label] - top) * stays
         if count >= above:
             break
         level, above = (mass - 1.0) / count, count
