@@ -3,7 +3,7 @@
     python -m benchmarks.files
 
 The same rows are evaluated from a file and from memory, where reading costs nothing. Each run has a process
-of its own, so that its peak memory can be told. A file of a tenth of the size shows whether that peak is flat.
+of its own, so that its peak memory can be told. A tenth of the file shows whether that peak is flat.
 """
 
 import argparse
