@@ -71,7 +71,7 @@ class Reader:
                 elif error.code() in _REPLACED:
                     self._drop({partition} & self._positions.keys())
                     self.discover()
-                elif error.fatal() or "AUTHORIZATION" in error.name():
+                elif error.fatal() or error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
                     raise KafkaException(error)
             return records
 
