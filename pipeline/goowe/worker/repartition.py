@@ -12,7 +12,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Produ
 from numpy.typing import NDArray
 
 from goowe.errors import GooweError
-from goowe.kafka.partitioning import partitions_of_keys
+from goowe.kafka.partitioner import murmur2_partitions
 from goowe.kafka.topics import Partition, end_offsets, partition_counts, partitions_of, start_offsets
 from goowe.records.raw import RawRecords
 from goowe.task.merge import NO_RECORDS
@@ -195,4 +195,4 @@ class Repartitioner:
             return np.zeros(len(raw), np.int64)
         by_field = options.key_field or options.label_key_field
         keys = self._decoders[side](raw).keys if by_field else pa.array(raw.keys, pa.binary())
-        return partitions_of_keys(keys.fill_null(b""), tasks).astype(np.int64)
+        return murmur2_partitions(keys.fill_null(b""), tasks)
