@@ -2,10 +2,14 @@ import argparse
 
 from tests.faults.run import run
 
-parser = argparse.ArgumentParser(description="Break workers and brokers under load; check that nothing is lost.")
+parser = argparse.ArgumentParser(
+    description="Break workers and brokers under load; check that nothing is lost."
+)
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--faults", type=int, default=200)
 parser.add_argument("--learner", default="goowe")
-parser.add_argument("--inputs", choices=["replay", "live"], action="append", help="By default, half the faults each.")
+parser.add_argument(
+    "--inputs", choices=["replay", "live"], action="append", help="By default, half the faults each."
+)
 parser.add_argument("--only", action="append", metavar="FAULT", help="Keep to these kinds of fault.")
 run(**vars(parser.parse_args()))

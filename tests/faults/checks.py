@@ -21,7 +21,9 @@ def check_counts(cluster):
     asked = {(partition, offset) for partition, offset, *_ in features}
     lost, repeated = len(asked - answers.keys()), sum(answers.values()) - len(answers)
     assert (lost, repeated, len(answers)) == (0, 0, len(asked)), f"{lost} records lost, {repeated} repeated"
-    assert Counter(letter["value"] for letter in letters) == Counter(v for *_, v, _ in features if _is_broken(v))
+    assert Counter(letter["value"] for letter in letters) == Counter(
+        v for *_, v, _ in features if _is_broken(v)
+    )
 
     row_keys, label_keys = {each["key"] for each in predictions}, {key for _, _, key, *_ in labels}
     expected = {
@@ -50,7 +52,9 @@ def check_against_unbroken_run(cluster, options):
     unbroken = replace(cluster, name=f"{cluster.name}-unbroken", **inputs)
     catch_up(unbroken, *options)
     for kind in ("predictions", "weights", "metrics"):
-        ours, theirs = ([(at, k, v) for at, _, k, v, _ in records(each, kind)] for each in (cluster, unbroken))
+        ours, theirs = (
+            [(at, k, v) for at, _, k, v, _ in records(each, kind)] for each in (cluster, unbroken)
+        )
         differing = sum(one != other for one, other in zip(ours, theirs, strict=False))
         assert (len(ours), differing) == (len(theirs), 0), f"{differing} {kind} differ from an unbroken run's"
 
@@ -65,7 +69,9 @@ def check_journal(cluster, committed):
         assert life.task.model.learned == 0
         assert rerun(life, journal, cluster, admin, schemas) == 0, "the journal's digests differ"
         final = live_model(cluster, partition)
-        assert pack(life.task.model.to_arrays()) == pack(final.to_arrays()), f"partition {partition}'s model differs"
+        assert pack(life.task.model.to_arrays()) == pack(final.to_arrays()), (
+            f"partition {partition}'s model differs"
+        )
 
 
 class _NoSegments:

@@ -51,7 +51,11 @@ class Site:
         """Its partitions; None while the group rebalances or cannot be asked."""
         with contextlib.suppress(KafkaException):
             if members := owners(describe_group(self._admin, self.cluster.name)):
-                return [at for at, member in members.items() if member.client_id.endswith(f"-{worker.process.pid}")]
+                return [
+                    at
+                    for at, member in members.items()
+                    if member.client_id.endswith(f"-{worker.process.pid}")
+                ]
         return None
 
     def victim(self):

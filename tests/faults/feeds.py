@@ -44,7 +44,16 @@ class ReplayFeed(_Background):
         self._cluster, self._seed = cluster, seed
 
     def run(self):
-        options = ["hyperplane-fast", "--limit", MOST_ROWS, "--rate", ROWS_A_SECOND, "--label-delay", 2000, "--append"]
+        options = [
+            "hyperplane-fast",
+            "--limit",
+            MOST_ROWS,
+            "--rate",
+            ROWS_A_SECOND,
+            "--label-delay",
+            2000,
+            "--append",
+        ]
         for attempt in range(100):
             with Process("replay", self._cluster, *options, "--seed", self._seed + attempt) as replay:
                 while replay.process.poll() is None:
@@ -63,14 +72,18 @@ class LiveFeed(_Background):
         chance, due = self._chance, []
         features, labels = self._cluster.topic("features"), self._cluster.topic("labels")
         settings = {"enable.idempotence": True, "partitioner": "murmur2_random", "log_level": 0}
-        producer = Producer({"bootstrap.servers": self._cluster.broker, "reconnect.backoff.max.ms": 500} | settings)
+        producer = Producer(
+            {"bootstrap.servers": self._cluster.broker, "reconnect.backoff.max.ms": 500} | settings
+        )
         for row in range(MOST_ROWS):
             x, key = chance.random(), f"row-{row}"
             value = json.dumps({"x": x, "y": chance.random(), "shop": f"shop-{chance.randrange(12)}"})
             heapq.heappush(due, (row + 50, features, key, value[:-3] if chance.random() < 0.002 else value))
             for _ in range(chance.choices([0, 1, 2], [1, 8, 1])[0]):
                 delay = chance.choice([0, 51, 300, 5000])
-                heapq.heappush(due, (row + delay, labels, key, json.dumps({"label": x > 0.5 + row % 9000 / 3e4})))
+                heapq.heappush(
+                    due, (row + delay, labels, key, json.dumps({"label": x > 0.5 + row % 9000 / 3e4}))
+                )
             while due and due[0][0] <= row:
                 _, topic, key, value = heapq.heappop(due)
                 producer.produce(topic, value, key)
@@ -102,8 +115,14 @@ class Recorder(_Background):
         watcher.join()
 
     def _follow(self, isolation):
-        quick = {"topic.metadata.refresh.interval.ms": 500, "fetch.error.backoff.ms": 50, "fetch.wait.max.ms": 200}
-        consumer = self._cluster.consumer(**{"isolation.level": isolation, "enable.partition.eof": True} | quick)
+        quick = {
+            "topic.metadata.refresh.interval.ms": 500,
+            "fetch.error.backoff.ms": 50,
+            "fetch.wait.max.ms": 200,
+        }
+        consumer = self._cluster.consumer(
+            **{"isolation.level": isolation, "enable.partition.eof": True} | quick
+        )
         consumer.assign([TopicPartition(*place, 0) for place in self.places])
         while not self.stopping.is_set():
             if (message := consumer.poll(0.1)) is None or message.partition() < 0:
@@ -115,7 +134,9 @@ class Recorder(_Background):
             if isolation == "read_committed":
                 self._positions[message.partition()] = message.offset()
                 if not message.error():
-                    self.committed[message.partition()].append((message.offset(), message.key(), message.value()))
+                    self.committed[message.partition()].append(
+                        (message.offset(), message.key(), message.value())
+                    )
         consumer.close()
 
     def catch_up(self):

@@ -1,4 +1,4 @@
-"""Deals seeded faults to three brokers and three or more workers on six partitions, then checks the topics."""
+"""Deals seeded faults to three brokers and three or four workers on six partitions, then checks."""
 
 import random
 import time
@@ -53,7 +53,9 @@ def _run_one(brokers, cluster, kind, learner, faults, chance):
                 if chance.random() < 0.7 or number == len(faults):
                     site.await_progress()
                 time.sleep(chance.random())
-                print(f"{kind} {number}/{len(faults)}: {fault}, {time.monotonic() - started:.1f} s", flush=True)
+                print(
+                    f"{kind} {number}/{len(faults)}: {fault}, {time.monotonic() - started:.1f} s", flush=True
+                )
         site.finish()
         catch_up(cluster)
         recorder.catch_up()

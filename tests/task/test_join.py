@@ -159,7 +159,7 @@ def test_labels_past_the_class_limit_are_refused_with_the_likely_cause():
 
 
 def messy_stream(seed, rows=2500):
-    """Early, late, repeated and absent labels, reused keys, bad records, and columns and classes that come late."""
+    """Early, late, repeated and absent labels, reused keys, bad records, late columns and classes."""
     chance, timed = random.Random(seed), []
     for i in range(rows):
         key = chance.randrange(20) if chance.random() < 0.1 else f"k{i}"
@@ -200,7 +200,7 @@ def test_outputs_and_model_do_not_depend_on_steps_or_restarts(settings):
 
 
 def plain_join(records, match):
-    """The rules with no window and no limit, on dicts and lists: the labels learned before each prediction."""
+    """The rules with no window or limit, on dicts: the labels learned before each prediction, and counts."""
     pending, waiting, joined, fates, learned = {}, {}, {}, Counter(), []
     for side, key, value, _ in records:
         rows = pending.setdefault(key, [])

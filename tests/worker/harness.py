@@ -27,7 +27,9 @@ def command_line(command, cluster, *options):
 
 def goowe(command, cluster, *options, fails=False):
     """Run a command to its end. Returns its standard output, or the error if it is meant to fail."""
-    done = subprocess.run(command_line(command, cluster, *options), capture_output=True, text=True, timeout=PATIENCE)
+    done = subprocess.run(
+        command_line(command, cluster, *options), capture_output=True, text=True, timeout=PATIENCE
+    )
     assert (done.returncode != 0) == fails, done.stderr
     assert "Traceback" not in done.stderr, done.stderr
     return done.stderr if fails else done.stdout
@@ -42,7 +44,9 @@ class Process:
 
     def __init__(self, command, cluster, *options):
         self._log = tempfile.NamedTemporaryFile("w+")  # noqa: SIM115
-        self.process = subprocess.Popen(command_line(command, cluster, *options), stdout=self._log, stderr=self._log)
+        self.process = subprocess.Popen(
+            command_line(command, cluster, *options), stdout=self._log, stderr=self._log
+        )
 
     @property
     def log(self):
@@ -101,7 +105,10 @@ def records(cluster, kind):
 def read(cluster, kind):
     """An output topic's values as dicts, with each record's key."""
     schemas = Schemas(cluster)
-    return [{"key": key} | read_value(value, headers, schemas) for *_, key, value, headers in records(cluster, kind)]
+    return [
+        {"key": key} | read_value(value, headers, schemas)
+        for *_, key, value, headers in records(cluster, kind)
+    ]
 
 
 def dead_letters(cluster):

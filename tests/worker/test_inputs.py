@@ -34,7 +34,9 @@ def labels(count, start=0):
 
 
 def create(cluster, kind, partitions, **config):
-    topic = NewTopic(cluster.topic(kind), partitions, config={k.replace("_", "."): v for k, v in config.items()})
+    topic = NewTopic(
+        cluster.topic(kind), partitions, config={k.replace("_", "."): v for k, v in config.items()}
+    )
     admin = cluster.admin()
     admin.create_topics([topic])[topic.topic].result()
 
@@ -51,8 +53,17 @@ def test_odd_records_codecs_and_aborted_transactions_stall_nothing(cluster):
         producer.produce(cluster.topic("features"), b'{"x": 1}', key)
         producer.flush()
         end()
-    bad = [(b"json", b'{"x": '), (b"tombstone", None), (b"id", b"\xc3\x01" + bytes(12)), (b"huge", b" " * 900_000)]
-    send(cluster, "features", [*bad, (None, {"x": 1}), (b"\xff", {"x": 1}), ("wild", {"x": 1}, 4_102_444_800_000)])
+    bad = [
+        (b"json", b'{"x": '),
+        (b"tombstone", None),
+        (b"id", b"\xc3\x01" + bytes(12)),
+        (b"huge", b" " * 900_000),
+    ]
+    send(
+        cluster,
+        "features",
+        [*bad, (None, {"x": 1}), (b"\xff", {"x": 1}), ("wild", {"x": 1}, 4_102_444_800_000)],
+    )
     catch_up(cluster)
 
     predictions = read(cluster, "predictions")
@@ -60,7 +71,9 @@ def test_odd_records_codecs_and_aborted_transactions_stall_nothing(cluster):
     assert [each["key"] for each in predictions[400:]] == [b"kept", b"kept", None, b"\xff", b"wild"]
     letters = dead_letters(cluster)
     assert [(letter["key"], letter["value"]) for letter in letters] == bad
-    assert all(letter["message"] and letter["topic"] == cluster.topic("features").encode() for letter in letters)
+    assert all(
+        letter["message"] and letter["topic"] == cluster.topic("features").encode() for letter in letters
+    )
     assert status(cluster)["total"]["lag"] == 0
 
 
@@ -69,7 +82,9 @@ def test_in_a_backlog_larger_than_the_buffers_no_label_overtakes_or_trails(clust
     send(cluster, "features", [(key, value | {"pad": "p" * 200}, when) for key, value, when in rows(60_000)])
     send(cluster, "labels", labels(60_000))
     catch_up(cluster, "--output-format", "json")
-    assert [json.loads(value)["learned"] for *_, value, _ in records(cluster, "predictions")] == list(range(60_000))
+    assert [json.loads(value)["learned"] for *_, value, _ in records(cluster, "predictions")] == list(
+        range(60_000)
+    )
 
 
 def test_a_compacted_input_with_emptied_transactions_is_read(cluster):
@@ -113,7 +128,9 @@ def test_inputs_hashed_differently_stop_the_worker_and_join_through_repartition(
     predictions = read(cluster, "predictions")
     [letter] = dead_letters(cluster)
     assert origins.pop((int(letter["partition"]), int(letter["offset"]))) == b"bad"
-    assert Counter(((each["partition"], each["offset"]), each["key"]) for each in predictions) == Counter(origins.items())
+    assert Counter(((each["partition"], each["offset"]), each["key"]) for each in predictions) == Counter(
+        origins.items()
+    )
     assert Counter(each["learned"] for each in predictions).most_common(1)[0][1] == 2
 
 
@@ -127,7 +144,9 @@ def test_partitions_added_under_a_running_worker_stop_it(cluster):
     with Process("worker", cluster) as worker:
         wait_for(lambda: counts(cluster), "the first checkpoint")
         admin = cluster.admin()
-        admin.create_partitions([NewPartitions(cluster.topic("features"), 2)])[cluster.topic("features")].result()
+        admin.create_partitions([NewPartitions(cluster.topic("features"), 2)])[
+            cluster.topic("features")
+        ].result()
         assert worker.process.wait(60) == 1
         assert "grew from 1 to 2 partitions" in worker.log
 

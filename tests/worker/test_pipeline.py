@@ -5,6 +5,7 @@ import json
 import signal
 import subprocess
 import sys
+import time
 
 import avro.io
 import avro.schema
@@ -33,7 +34,11 @@ def test_a_replay_gives_the_predictions_of_evaluate_and_again_after_a_reset(clus
     catch_up(cluster)
     expected = evaluated(*source, "--save", tmp_path / "offline")
     assert labels_of(cluster) == expected
-    assert [report["learned"] for report in read(cluster, "metrics") if report["event"] == "report"] == [1000, 2000, 3000]
+    assert [report["learned"] for report in read(cluster, "metrics") if report["event"] == "report"] == [
+        1000,
+        2000,
+        3000,
+    ]
     assert {*range(100, 3001, 100)} <= {weights["learned"] for weights in read(cluster, "weights")}
 
     total = json.loads(goowe("status", cluster, "--json"))["total"]
@@ -62,15 +67,21 @@ def test_a_worker_started_first_and_killed_on_the_way_gives_the_same_predictions
 
 def test_a_plain_client_sends_json_and_reads_avro(cluster):
     ensure_inputs(cluster)
-    producer = Producer({"bootstrap.servers": cluster.broker})
+    producer, now = Producer({"bootstrap.servers": cluster.broker}), int(time.time() * 1000)
     for row in range(20):
-        producer.produce(f"{cluster.name}.features", json.dumps({"x": row}), f"k{row}", timestamp=1000 + 2 * row)
-        producer.produce(f"{cluster.name}.labels", json.dumps({"label": "up"}), f"k{row}", timestamp=1001 + 2 * row)
+        producer.produce(
+            f"{cluster.name}.features", json.dumps({"x": row}), f"k{row}", timestamp=now + 2 * row
+        )
+        producer.produce(
+            f"{cluster.name}.labels", json.dumps({"label": "up"}), f"k{row}", timestamp=now + 1 + 2 * row
+        )
     producer.flush()
     catch_up(cluster)
 
     def values(topic):
-        consumer = Consumer({"bootstrap.servers": cluster.broker, "group.id": "plain", "enable.partition.eof": True})
+        consumer = Consumer(
+            {"bootstrap.servers": cluster.broker, "group.id": "plain", "enable.partition.eof": True}
+        )
         consumer.assign([TopicPartition(f"{cluster.name}.{topic}", 0, 0)])
         while not (message := consumer.poll(30)).error():
             yield message.value()
@@ -81,8 +92,10 @@ def test_a_plain_client_sends_json_and_reads_avro(cluster):
         avro.io.DatumReader(schemas[value[2:10]]).read(avro.io.BinaryDecoder(io.BytesIO(value[10:])))
         for value in values("predictions")
     ]
-    assert [(each["label"], each["learned"]) for each in predictions] == [(None, 0)] + [("up", n) for n in range(1, 20)]
-    assert (predictions[5]["probabilities"], predictions[5]["time"]) == ({"up": pytest.approx(1)}, 1010)
+    assert [(each["label"], each["learned"]) for each in predictions] == [(None, 0)] + [
+        ("up", n) for n in range(1, 20)
+    ]
+    assert (predictions[5]["probabilities"], predictions[5]["time"]) == ({"up": pytest.approx(1)}, now + 10)
 
 
 def test_pending_rows_outlive_a_graceful_stop_and_a_warm_start_skips_history(cluster, tmp_path):
@@ -96,6 +109,8 @@ def test_pending_rows_outlive_a_graceful_stop_and_a_warm_start_skips_history(clu
         assert worker.end() == 0
     send(cluster, "labels", [(f"k{row}", "new") for row in range(50)])
     catch_up(cluster)
-    assert {(each["learned"], each["label"] is None) for each in read(cluster, "predictions")} == {(3000, False)}
+    assert {(each["learned"], each["label"] is None) for each in read(cluster, "predictions")} == {
+        (3000, False)
+    }
     goowe("export", cluster, "-o", tmp_path / "live")
     assert (Model.load(tmp_path / "live").learned, counts(cluster)["rows"]) == (3050, 50)

@@ -12,7 +12,8 @@ def hints(summary: Mapping[str, Any]) -> list[str]:
     few_labels = counts["rows"] >= _ENOUGH_ROWS and 0 < 2 * counts["labels"] < counts["rows"]
     if few_labels and summary["labels_heard"] == 1 and not summary["default_label"]:
         advice.append(
-            "Labels are few and all alike. If only one class is ever reported, name the other with --default-label."
+            "Labels are few and all alike. If only one class is ever reported, name the other with "
+            "--default-label."
         )
     if counts["labels_late"] >= max(10, counts["labels"] / 20):
         advice.append("Many labels come after their rows have expired. Lengthen --join-window.")

@@ -23,11 +23,11 @@ REPORT_EVERY = 1000
 PAST_CLASS_LIMIT = f"there are {TOO_MANY_CLASSES}"
 _CAUSES = {
     pairing.KEYLESS: "the label has no key, so it cannot be joined",
-    pairing.AMBIGUOUS: "several different rows wait under the label's key; name a unique id with --key-field, "
-    "or choose a row with --match latest or --match oldest",
+    pairing.AMBIGUOUS: "several different rows wait under the label's key; name a unique id with "
+    "--key-field, or choose a row with --match latest or --match oldest",
     pairing.CONFLICTING: "another label, of a different class, already came for this key",
     pairing.LATE: "the label came after its row's join window had closed; see --join-window",
-    pairing.ROWLESS: "no row with the label's key was pending or came within the join window; see --join-window",
+    pairing.ROWLESS: "no row with the label's key came within the join window; see --join-window",
     pairing.CROWDED: "too many labels are waiting for their rows; see --max-pending",
 }
 _HEADERS = pa.list_(pa.struct([("name", pa.string()), ("value", pa.binary())]))

@@ -121,7 +121,7 @@ class Segments:
         return {segment.name: segment.marks for segment in self._segments}
 
     def restore(self, arrays: Mapping[str, NDArray[Any]]) -> Iterator[NDArray[Any]]:
-        """Take up the segments that `arrays` names, which the table must hold, and yield their live entries."""
+        """Take up the segments that `arrays` names, from the table, and yield their live entries."""
         for name in sorted(arrays, key=lambda name: int(name.split("-")[1])):
             batch, marks = self._table[name], np.array(arrays[name], np.int16)
             live = marks != GONE

@@ -1,4 +1,4 @@
-"""The Faust app: two agents that bring records, a windowed table of pending rows, and a runner a partition."""
+"""The Faust app: two agents that bring records, a windowed table of pending rows, and the runners."""
 
 import asyncio
 import logging

@@ -102,8 +102,8 @@ def naming_checkpoint(cluster: Cluster, partition: int) -> Iterator[None]:
         yield
     except UnreadableError as error:
         raise GooweError(
-            f"The checkpoint in {cluster.topic('checkpoints')} [{partition}] {error}. Nothing was overwritten; "
-            "`goowe reset` or another --name starts afresh."
+            f"The checkpoint in {cluster.topic('checkpoints')} [{partition}] {error}. Nothing was "
+            "overwritten; `goowe reset` or another --name starts afresh."
         ) from error
 
 

@@ -101,7 +101,7 @@ def check_counts_unchanged(context: "Context") -> None:
     for topic, count in partition_counts(context.admin, context.input_counts).items():
         if count != context.input_counts[topic] and not context.options.repartition:
             raise GooweError(
-                f"{topic} grew from {context.input_counts[topic]} to {count} partitions, so keys have moved away "
-                "from their pending rows. Save the model with `goowe export`, and start workers from it with "
-                "--warm-start under another --name. With --repartition N the inputs may grow freely."
+                f"{topic} grew from {context.input_counts[topic]} to {count} partitions, so keys have "
+                "moved away from their pending rows. Save the model with `goowe export`, and start workers "
+                "from it with --warm-start under another --name. With --repartition N the inputs may grow."
             )

@@ -15,7 +15,7 @@ _PENDING_MEMORY = 256 << 20
 
 
 def live_model(cluster: Cluster, partition: int | None = None, at_snapshot: bool = False) -> Model:
-    """The model as of the last commit, or with `at_snapshot` as of the last snapshot, which needs no inputs."""
+    """The model as of the last commit, or as of the last snapshot, which needs no inputs."""
     admin = cluster.admin()
     with cluster.doing(f"read the checkpoint of {cluster.name}"):
         count = task_count(cluster, admin)

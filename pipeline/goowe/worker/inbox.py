@@ -1,4 +1,4 @@
-"""Where fetched records wait for their partition's runner. Agents fill it, and the fetcher asks it for room."""
+"""Where fetched records wait for their partition's runner. Agents fill it while it has room."""
 
 import threading
 from collections import deque
@@ -77,14 +77,14 @@ class Inbox:
 
     @property
     def stuck(self) -> bool:
-        """Whether records wait on one side alone, although the other side seems to have been read to its end."""
+        """Whether records wait on one side alone, although the other seems to be read to its end."""
         features, labels = self.merger.sides
         idle = labels if labels.empty else features
         return features.empty != labels.empty and idle.end is not None and idle.position >= idle.end
 
     def stop_waiting_for_missing_steps(self, true_ends: Callable[[], Position]) -> None:
-        """A transaction writes all its records before it commits. So if one side is read to its very end, open
-        transactions included, no step is missing from before the records already seen on the other."""
+        """A transaction writes all its records before it commits. So if one side is read to its very end,
+        open transactions included, no step is missing from before the records already seen on the other."""
         sides, ends = self.merger.sides, true_ends()
         for side, other, end in zip(sides, reversed(sides), reversed(ends), strict=True):
             if other.empty and other.position >= end:

@@ -18,7 +18,6 @@ from goowe.kafka.schemas import Schemas
 from goowe.kafka.settings import INPUTS, OUTPUTS, REPARTITIONED, STATE
 from goowe.kafka.topics import end_offsets, ensure_inputs, ensure_topics, partitions_of
 from goowe.task.spill import Budget
-from goowe.task.warmup import warm_up
 from goowe.worker.app import Worker
 from goowe.worker.checkpoints import Checkpoints, naming_checkpoint
 from goowe.worker.context import Context
@@ -27,6 +26,7 @@ from goowe.worker.groups import committed_offsets
 from goowe.worker.options import WorkerOptions
 from goowe.worker.outputs import Outputs
 from goowe.worker.recovery import new_model
+from goowe.worker.warmup import warm_up_worker
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ _LEAVE_SECONDS = 40
 
 def run_worker(options: WorkerOptions) -> None:
     # Their lines repeat for every retry. What matters of them comes to us as an exception.
-    for library in ("faust", "mode", "aiokafka"):
+    for library in ("faust", "mode", "aiokafka", "goowe.worker.faust_overrides"):
         logging.getLogger(library).setLevel(
             logging.INFO if log.isEnabledFor(logging.DEBUG) else logging.CRITICAL
         )
@@ -70,7 +70,7 @@ def _prepare(options: WorkerOptions) -> Context:
     ending = threading.Event()
     schemas = Schemas(cluster, keep_waiting=lambda: not ending.is_set())
     outputs = Outputs(options, schemas, tasks, made)
-    warm_up(model.name, model.learner.settings)
+    warm_up_worker(model, outputs)
     budget = Budget(options.pending_memory, options.state_dir or cache_root() / "pending")
     return Context(options, admin, schemas, outputs, budget, counts, tasks, ending)
 

@@ -28,8 +28,8 @@ from goowe.worker.reading import read_range
 log = logging.getLogger(__name__)
 
 START_AGAIN = (
-    "To go on from what is there, save the model with `goowe export --at-snapshot`, and start workers from it "
-    "with --warm-start under another --name."
+    "To go on from what is there, save the model with `goowe export --at-snapshot`, and start workers "
+    "from it with --warm-start under another --name."
 )
 
 
@@ -87,7 +87,8 @@ def rerun(
         if [len(raw) for raw in raws] != [len(entry.order) - labels, labels]:
             raise GooweError(
                 f"Records of {' or '.join(life.inputs)} [{life.partition}] that were learned after the last "
-                f"snapshot have since been compacted away, so the model cannot be rebuilt exactly. {START_AGAIN}"
+                "snapshot have since been compacted away, so the model cannot be rebuilt exactly. "
+                + START_AGAIN
             )
         if len(entry.order):
             features, labelled = (
@@ -97,8 +98,8 @@ def rerun(
         life.position = entry.end
     if differing:
         log.warning(
-            "Partition %d: %d of %d journalled steps gave other probabilities than before. The counts are exact, "
-            "but this build or kind of CPU rounds differently.",
+            "Partition %d: %d of %d journalled steps gave other probabilities than before. The counts are "
+            "exact, but this build or kind of CPU rounds differently.",
             *(life.partition, differing, len(journal)),
         )
     return differing
@@ -122,8 +123,8 @@ class _Rereader:
 
 def records_gone(topic: str, partition: int, offset: int) -> GooweError:
     return GooweError(
-        f"The checkpoint goes on from offset {offset} of {topic} [{partition}], which Kafka no longer has: the "
-        f"records were deleted, probably by retention. Lengthen the topic's retention. {START_AGAIN}"
+        f"The checkpoint goes on from offset {offset} of {topic} [{partition}], which Kafka no longer has: "
+        f"the records were deleted, probably by retention. Lengthen the topic's retention. {START_AGAIN}"
     )
 
 
@@ -180,8 +181,8 @@ def first_life(options: WorkerOptions, admin: AdminClient, partition: int, table
     places = [(topic, partition) for topic in options.inputs]
     if committed_offsets(admin, options.cluster.name, places):
         raise GooweError(
-            f"The consumer group {options.cluster.name} has read partition {partition}, but there is no checkpoint "
-            "of it, and to start again would repeat predictions. Use `goowe reset` or another --name."
+            f"The consumer group {options.cluster.name} has read partition {partition}, but there is no "
+            "checkpoint of it, and to start again would repeat predictions. Use `goowe reset` or another --name."
         )
     latest = options.start == "latest" and not options.repartition
     offsets = end_offsets(admin, places, committed=True) if latest else start_offsets(admin, places)

@@ -20,7 +20,7 @@ from goowe.worker.context import Context
 from goowe.worker.groups import Ticket, committed_offsets, owns
 from goowe.worker.origins import ORIGIN, ORIGIN_HEADER, decoders
 from goowe.worker.reading import raw_records
-from goowe.worker.recovery import records_gone
+from goowe.worker.recovery import START_AGAIN, records_gone
 from goowe.worker.runner import Runner
 from goowe.worker.transactions import Outgoing, commit, fence, is_hopeless
 
@@ -131,8 +131,8 @@ class Repartitioner:
         # The first commit holds offsets alone, so any copy at all shows that offsets have been lost.
         if self._first_steps().any():
             raise GooweError(
-                f"The consumer group {self._group} has lost its offsets, so inputs would be copied twice. Save the "
-                "model with `goowe export`, and start workers from it with --warm-start under another --name."
+                f"The consumer group {self._group} has lost its offsets, so inputs would be copied twice. "
+                + START_AGAIN
             )
         return ends if context.options.start == "latest" else starts
 

@@ -1,4 +1,4 @@
-"""One partition's transactional producer. It commits on a thread of its own, while the next step is worked."""
+"""One partition's transactional producer. It commits on its own thread, while the next step is worked."""
 
 import threading
 from collections import deque

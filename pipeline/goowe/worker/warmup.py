@@ -1,0 +1,48 @@
+"""Loads or compiles a worker's kernels before it joins the group, where the wait would hold up partitions."""
+
+import numpy as np
+import pyarrow as pa
+
+from goowe.records.decode import Decoder
+from goowe.records.framing import single_object_prefix
+from goowe.records.raw import Headers, RawRecords
+from goowe.records.write import Writer, schema_of_features
+from goowe.task.merge import Merger, Side
+from goowe.task.model import Model
+from goowe.task.settings import TaskSettings
+from goowe.task.task import Task
+from goowe.task.warmup import warm_up
+from goowe.worker.origins import ORIGIN, ORIGIN_HEADER
+from goowe.worker.outputs import Outputs
+
+_ROW = pa.record_batch({"x": [0.5], "label": ["a"]})
+_SCHEMA = schema_of_features(_ROW.schema)
+
+
+class _OneSchema:
+    def by_fingerprint(self, fp: object) -> str:
+        return _SCHEMA
+
+    def by_id(self, id: int) -> None:
+        return None
+
+    def by_guid(self, guid: bytes) -> None:
+        return None
+
+
+def warm_up_worker(model: Model, outputs: Outputs) -> None:
+    warm_up(model.name, model.learner.settings)
+    task = Task(Model(model.name, model.learner.settings), TaskSettings(), {})
+    decoder = Decoder(task.model.options, _OneSchema())
+    values = Writer(_SCHEMA, "avro", single_object_prefix(_SCHEMA)).write(_ROW) + Writer(
+        _SCHEMA, "json"
+    ).write(_ROW)
+    headers: list[Headers] = [[(ORIGIN_HEADER, bytes(ORIGIN.itemsize))]] * 2
+    records = RawRecords([b"1", b"2"], [*values], headers, np.arange(2), np.arange(2))
+    merger = Merger(Side(decoder.features, 0), Side(decoder.labels, 0))
+    for side in merger.sides:
+        side.add(records, 2)
+        side.end = 2
+    step = merger.next_step(2)
+    outputs.records(0, task.model, step.features, task.step(step))
+    Task.restore(task.snapshot().arrays, {})
