@@ -83,11 +83,12 @@ def counts(cluster):
 
 def send(cluster, kind, records, **config):
     """Produce (key, value) pairs, or (key, value, time) triples; dicts become JSON."""
-    producer = cluster.producer(**config)
+    errors = []
+    producer = cluster.producer(on_delivery=lambda error, _: error and errors.append(error), **config)
     for key, value, *when in records:
         value = json.dumps(value) if isinstance(value, dict) else value
         producer.produce(cluster.topic(kind), value, key, timestamp=when[0] if when else 0)
-    assert producer.flush(30) == 0
+    assert (producer.flush(30), errors) == (0, [])
 
 
 def records(cluster, kind):

@@ -42,6 +42,7 @@ def create(cluster, kind, partitions, **config):
 
 
 def test_odd_records_codecs_and_aborted_transactions_stall_nothing(cluster):
+    create(cluster, "features", 1, message_timestamp_after_max_ms=str(2**62))
     ensure_inputs(cluster)
     for number, codec in enumerate(["gzip", "snappy", "lz4", "zstd"]):
         send(cluster, "features", rows(100, 100 * number), compression_type=codec, linger_ms=50)

@@ -182,7 +182,8 @@ def first_life(options: WorkerOptions, admin: AdminClient, partition: int, table
     if committed_offsets(admin, options.cluster.name, places):
         raise GooweError(
             f"The consumer group {options.cluster.name} has read partition {partition}, but there is no "
-            "checkpoint of it, and to start again would repeat predictions. Use `goowe reset` or another --name."
+            "checkpoint of it, and to start again would repeat predictions. Use `goowe reset` or "
+            "another --name."
         )
     latest = options.start == "latest" and not options.repartition
     offsets = end_offsets(admin, places, committed=True) if latest else start_offsets(admin, places)
