@@ -11,6 +11,7 @@ class PartitionTable(MutableMapping[str, pa.RecordBatch]):
 
     def __init__(self, windowed: Any, partition: int) -> None:
         self._table, self._partition = windowed.table, partition
+        len(self._table)  # Faust makes the store on first use, and two runners must not race to it.
         self._keys: dict[str, Any] = {}
 
     def __setitem__(self, name: str, segment: pa.RecordBatch) -> None:
