@@ -2,11 +2,10 @@
 
 import struct
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from confluent_kafka import (
     ConsumerGroupState,
-    ConsumerGroupTopicPartitions,
     KafkaError,
     KafkaException,
     TopicCollection,
@@ -14,6 +13,7 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient
 
+from goowe.kafka.settings import Cluster
 from goowe.kafka.topics import Partition
 
 _SECONDS = 10
@@ -58,15 +58,33 @@ def owns(admin: AdminClient, ticket: Ticket, partition: int) -> bool:
     return owner is not None and owner.member_id == ticket.member
 
 
-def committed_offsets(
-    admin: AdminClient, group: str, places: Iterable[Partition] = ()
-) -> dict[Partition, int]:
-    """The offsets of those partitions that have one; by default, of all."""
-    request = ConsumerGroupTopicPartitions(group, [TopicPartition(*place) for place in places] or None)
-    answer = admin.list_consumer_group_offsets([request], request_timeout=_SECONDS)[group].result()
-    return {
-        (found.topic, found.partition): found.offset for found in answer.topic_partitions if found.offset >= 0
-    }
+class GroupOffsets:
+    """Reads a group's committed offsets, without joining it.
+
+    Through a consumer: librdkafka's admin client crashes the process if it asks a coordinator that has moved.
+    """
+
+    def __init__(self, cluster: Cluster, group: str) -> None:
+        self._consumer = cluster.consumer(group_id=group)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._consumer.close()
+
+    def of(self, places: Iterable[Partition]) -> dict[Partition, int]:
+        """The offsets of those partitions that have one."""
+        answers = self._consumer.committed([TopicPartition(*place) for place in places], _SECONDS)
+        for answer in answers:
+            if answer.error is not None:
+                raise KafkaException(answer.error)
+        return {(found.topic, found.partition): found.offset for found in answers if found.offset >= 0}
+
+
+def committed_offsets(cluster: Cluster, group: str, places: Iterable[Partition]) -> dict[Partition, int]:
+    with GroupOffsets(cluster, group) as offsets:
+        return offsets.of(places)
 
 
 def topic_ids(admin: AdminClient, topics: Iterable[str]) -> dict[str, str]:

@@ -22,7 +22,7 @@ from goowe.worker.app import Worker
 from goowe.worker.checkpoints import Checkpoints, naming_checkpoint
 from goowe.worker.context import Context
 from goowe.worker.copartition import check_inputs
-from goowe.worker.groups import committed_offsets
+from goowe.worker.groups import GroupOffsets
 from goowe.worker.options import WorkerOptions
 from goowe.worker.outputs import Outputs
 from goowe.worker.recovery import new_model
@@ -83,7 +83,7 @@ async def _serve(context: Context, folder: Path) -> None:
     worker = Worker(context, folder)
     endings = [told_to_stop.wait(), _run_app(worker)]
     if context.options.until_caught_up:
-        endings.append(_caught_up(context))
+        endings.append(asyncio.to_thread(_wait_until_caught_up, context))
     done, _ = await asyncio.wait(map(asyncio.create_task, endings), return_when=asyncio.FIRST_COMPLETED)
     for ending in done:
         if (error := ending.exception()) is not None:
@@ -101,17 +101,17 @@ async def _run_app(worker: Worker) -> None:
     raise app.crash_reason or RuntimeError("Faust stopped by itself")
 
 
-async def _caught_up(context: Context) -> None:
+def _wait_until_caught_up(context: Context) -> None:
     """Returns once the group has committed all that the inputs held at the start."""
     options, admin = context.options, context.admin
     workers, repartitioner = options.cluster.groups
     stages = [(repartitioner, context.input_counts)] if options.repartition else []
     for group, counts in [*stages, (workers, dict.fromkeys(options.inputs, context.tasks))]:
         places, ends = partitions_of(counts), None
-        while True:
-            with contextlib.suppress(KafkaException):
-                ends = ends or await asyncio.to_thread(end_offsets, admin, places, committed=True)
-                committed = await asyncio.to_thread(committed_offsets, admin, group, places)
-                if all(committed.get(place, -1) >= end for place, end in ends.items()):
-                    break
-            await asyncio.sleep(0.1)
+        with GroupOffsets(options.cluster, group) as offsets:
+            while not context.ending.wait(0.1):
+                with contextlib.suppress(KafkaException):
+                    ends = ends or end_offsets(admin, places, committed=True)
+                    committed = offsets.of(places)
+                    if all(committed.get(place, -1) >= end for place, end in ends.items()):
+                        break

@@ -179,7 +179,7 @@ def check_options(life: Life, options: WorkerOptions) -> None:
 
 def first_life(options: WorkerOptions, admin: AdminClient, partition: int, table: Table) -> Life:
     places = [(topic, partition) for topic in options.inputs]
-    if committed_offsets(admin, options.cluster.name, places):
+    if committed_offsets(options.cluster, options.cluster.name, places):
         raise GooweError(
             f"The consumer group {options.cluster.name} has read partition {partition}, but there is no "
             "checkpoint of it, and to start again would repeat predictions. Use `goowe reset` or "

@@ -121,7 +121,10 @@ class Repartitioner:
 
     def _starts(self, places: list[Partition]) -> dict[Partition, int]:
         context, admin = self._context, self._context.admin
-        committed, starts = committed_offsets(admin, self._group, places), start_offsets(admin, places)
+        committed, starts = (
+            committed_offsets(self._cluster, self._group, places),
+            start_offsets(admin, places),
+        )
         ends = end_offsets(admin, places, committed=True)
         for place, offset in committed.items():
             if not starts[place] <= offset <= ends[place]:

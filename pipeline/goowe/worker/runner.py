@@ -137,6 +137,7 @@ class _Shift:
         self._inbox = runner.inbox = Inbox(decode, life.position, runner.wake)
         self._snapshot_time = time.time()
         self._stuck_since: float | None = None
+        self._about = {"inputs": list(life.inputs), "sources": list(context.input_counts)}
         self._advised: set[str] = set()
 
     def work(self, unsaved: bool) -> None:
@@ -209,7 +210,7 @@ class _Shift:
     ) -> None:
         """Commit the records, and a journal entry that leads from `start` to where the task now stands."""
         life, context = self._life, self._context
-        summary = life.task.summary() | {"snapshot_time": self._snapshot_time}
+        summary = life.task.summary() | self._about | {"snapshot_time": self._snapshot_time}
         for hint in set(hints(summary)) - self._advised:
             log.warning("Partition %d: %s", life.partition, hint)
             self._advised.add(hint)

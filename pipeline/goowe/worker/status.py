@@ -9,7 +9,7 @@ from confluent_kafka.admin import AdminClient
 
 from goowe.errors import GooweError
 from goowe.kafka.settings import Cluster
-from goowe.kafka.topics import Partition, end_offsets, partition_counts
+from goowe.kafka.topics import Partition, end_offsets, partition_counts, partitions_of
 from goowe.task.hints import hints
 from goowe.worker.checkpoints import Checkpoints, Entry, naming_checkpoint
 from goowe.worker.groups import committed_offsets, describe_group, owners
@@ -34,13 +34,9 @@ def status(cluster: Cluster) -> dict[str, Any]:
     with cluster.doing(f"read the state of {cluster.name}"), ThreadPoolExecutor(8) as pool:
         entries = list(pool.map(last_entry, range(task_count(cluster, admin))))
         members = owners(describe_group(admin, cluster.name))
-        lags = _lags(admin, cluster.name)
-        uncopied = sum(_lags(admin, cluster.groups[1]).values())
+        lags, uncopied = _lags(cluster, admin, entries)
     partitions = [
-        _partition(
-            number, entry, members.get(number), sum(lag for (_, at), lag in lags.items() if at == number)
-        )
-        for number, entry in enumerate(entries)
+        _partition(number, entry, members.get(number), lags[number]) for number, entry in enumerate(entries)
     ]
     advice = {hint for entry in entries if entry for hint in hints(entry.summary)}
     return {
@@ -51,10 +47,22 @@ def status(cluster: Cluster) -> dict[str, Any]:
     }
 
 
-def _lags(admin: AdminClient, group: str) -> dict[Partition, int]:
-    committed = committed_offsets(admin, group)
-    ends = end_offsets(admin, committed, committed=True)
-    return {place: max(0, ends[place] - offset) for place, offset in committed.items()}
+def _lags(cluster: Cluster, admin: AdminClient, entries: list[Entry | None]) -> tuple[Counter[int], int]:
+    """The offsets that each task has yet to read, and those that have yet to be repartitioned."""
+    read: dict[Partition, int] = {}
+    copied: dict[Partition, int] = {}
+    for number, entry in enumerate(entries):
+        if entry is not None:
+            inputs, sources = entry.summary["inputs"], entry.summary["sources"]
+            read |= {(topic, number): offset for topic, offset in zip(inputs, entry.end, strict=True)}
+            if inputs != sources and not copied:
+                places = partitions_of(partition_counts(admin, sources))
+                copied = committed_offsets(cluster, cluster.groups[1], places)
+    ends = end_offsets(admin, read | copied, committed=True)
+    lags: Counter[int] = Counter()
+    for place, offset in read.items():
+        lags[place[1]] += max(0, ends[place] - offset)
+    return lags, sum(max(0, ends[place] - offset) for place, offset in copied.items())
 
 
 def _partition(number: int, entry: Entry | None, owner: Any, lag: int) -> dict[str, Any]:
