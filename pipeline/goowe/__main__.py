@@ -14,7 +14,7 @@ class _NoPandas:
 
 
 def run() -> None:
-    sys.meta_path.insert(0, _NoPandas())  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _NoPandas())
     main(prog_name="goowe")
 
 

@@ -77,7 +77,7 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
         others_folder = settings.CACHE_DIR
         settings.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename).parent)
         try:
-            defaults = {"cache": True, "nogil": True, "error_model": "numpy"}
+            defaults: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
             return cast(Function, numba.njit(**defaults | options)(function))
         finally:
             settings.CACHE_DIR = others_folder

@@ -22,7 +22,7 @@ SESSION_SECONDS = 3
 class Site:
     def __init__(self, brokers, cluster, options, recorder, chance):
         self.brokers, self.cluster, self.recorder, self.chance = brokers, cluster, recorder, chance
-        self.options = [*options, "--session-timeout", f"{SESSION_SECONDS}s"]
+        self.options = [*options, "--session-timeout", f"{SESSION_SECONDS}s", "--commit-interval", "300ms"]
         self.workers, self._all = [], []
         self._admin = cluster.admin()
 

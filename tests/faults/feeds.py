@@ -53,6 +53,8 @@ class ReplayFeed(_Background):
             "--label-delay",
             2000,
             "--append",
+            "--commit-interval",
+            "300ms",
         ]
         for attempt in range(100):
             with Process("replay", self._cluster, *options, "--seed", self._seed + attempt) as replay:
@@ -71,7 +73,12 @@ class LiveFeed(_Background):
     def run(self):
         chance, due = self._chance, []
         features, labels = self._cluster.topic("features"), self._cluster.topic("labels")
-        settings = {"enable.idempotence": True, "partitioner": "murmur2_random", "log_level": 0}
+        settings = {
+            "enable.idempotence": True,
+            "partitioner": "murmur2_random",
+            "log_level": 0,
+            "linger.ms": 200,
+        }
         producer = Producer(
             {"bootstrap.servers": self._cluster.broker, "reconnect.backoff.max.ms": 500} | settings
         )

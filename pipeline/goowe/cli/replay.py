@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from goowe.cli.cluster_options import cluster_options
+from goowe.cli.options import Duration
 from goowe.cli.source_options import schedule_options, source_options
 from goowe.cli.stopping import interrupt_on_sigterm
 
@@ -13,8 +14,6 @@ if TYPE_CHECKING:
     from goowe.kafka.settings import Cluster
 
 _POSITIVE = click.FloatRange(0, 1e15, min_open=True)
-# A paced replay commits this often.
-_TICK_SECONDS = 0.05
 
 
 @click.command("replay")
@@ -24,6 +23,9 @@ _TICK_SECONDS = 0.05
 @schedule_options
 @click.option("--skip-label", metavar="CLASS", help="Send no label of this class.")
 @click.option("--rate", type=_POSITIVE, metavar="R", help="Rows a second.  [default: all that Kafka takes]")
+@click.option(
+    "--commit-interval", type=Duration(), default="50ms", help="The span of a transaction, at a set pace."
+)
 @click.option(
     "--speed",
     type=_POSITIVE,
@@ -39,6 +41,7 @@ def command(
     source_settings: dict[str, Any],
     rate: float | None,
     speed: float | None,
+    commit_interval: int,
     format: str,
     partitions: int | None,
     append: bool,
@@ -62,7 +65,7 @@ def command(
     try:
         with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
             bar = progress.add_task("Rows", total=stream.rows)
-            rounds = paced(rounds, rate=rate, speed=speed, tick=_TICK_SECONDS)
+            rounds = paced(rounds, rate=rate, speed=speed, tick=commit_interval / 1000)
             replay.send(rounds, lambda sent: progress.update(bar, completed=sent.rows))
     except BaseException:
         if replay.sent.rows:

@@ -50,6 +50,12 @@ _TASK_OPTIONS = ("join_window", "match", "default_label", "max_pending", "weight
 @click.option(
     "--session-timeout", type=Duration(), default="6s", help="How long a silent worker keeps its partitions."
 )
+@click.option(
+    "--commit-interval",
+    type=Duration(),
+    default="5ms",
+    help="The least time between a partition's steps while it keeps up. More saves CPU, and adds latency.",
+)
 @click.option("--web-host", default="127.0.0.1", help="The address of the dashboard, metrics and probes.")
 @click.option("--web-port", type=click.IntRange(0, 65535), default=0, help="Their port; 0 takes a free one.")
 def command(**options: Any) -> None:

@@ -83,14 +83,14 @@ class Evaluation:
 
     def _records(self, part: Round) -> Step:
         """Without a time column, row i comes at millisecond i."""
-        rows, timed = part.rows, part.rows.times is not None
+        rows = part.rows
         keys = _keys(rows.keys, part.row_numbers)
-        times = rows.times if timed else part.row_numbers
+        times = part.row_numbers if rows.times is None else rows.times
         features = features_from_arrow(
             rows.features, keys, times, part.feature_steps, self.task.model.options
         )
         label_keys = _keys(part.label_keys, part.label_row_numbers)
-        label_times = part.label_times if timed else part.label_after
+        label_times = part.label_after if part.label_times is None else part.label_times
         labels = labels_from_arrow(part.labels, label_keys, label_times, part.label_steps)
         offsets = np.arange(self._labels_sent, self._labels_sent + len(labels))
         order = np.zeros(len(features) + len(labels), np.bool_)

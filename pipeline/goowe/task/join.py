@@ -170,7 +170,7 @@ def bad_records(step: Step, faults: Mapping[int, str], labels: NDArray[Any]) -> 
         causes[LABELS].setdefault(place, PAST_CLASS_LIMIT)
     letters = []
     for side, inputs in enumerate((step.features, step.labels)):
-        arrivals = np.flatnonzero(step.order == side) if causes[side] else []
+        arrivals = np.flatnonzero(step.order == side if causes[side] else ())
         for place, cause in causes[side].items():
             letter = DeadLetter(side, int(inputs.offsets[place]), cause, *inputs.original(place))
             letters.append((int(arrivals[place]), letter))

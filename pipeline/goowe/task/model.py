@@ -114,7 +114,9 @@ class Model:
         """The stored model. `options` replaces how it reads records, as a warm start needs."""
         try:
             about = from_json_array(arrays["model"])
-            stored = {k: tuple(v) if isinstance(v, list) else v for k, v in about["options"].items()}
+            stored: dict[str, Any] = {
+                k: tuple(v) if isinstance(v, list) else v for k, v in about["options"].items()
+            }
             model = cls(about["learner"], about["settings"], options or RecordOptions(**stored))
             model.learner.load_arrays(under("learner", arrays))
             model.columns.load_arrays(under("columns", arrays))

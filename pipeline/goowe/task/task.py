@@ -132,10 +132,11 @@ class Task:
                     np.concatenate([said, older.probabilities]),
                     np.concatenate([guesses, older.guesses]),
                 )
-            by_source = (guesses[:, source].take(taught) for source in (PREDICTED, MAJORITY, LAST))
-            reports = self.quality.observe(
-                codes[learning], said.take(taught, axis=0), *by_source, self.model.classes
+            predicted, majority, last = (
+                guesses[:, source].take(taught) for source in (PREDICTED, MAJORITY, LAST)
             )
+            said, classes = said.take(taught, axis=0), self.model.classes
+            reports = self.quality.observe(codes[learning], said, predicted, majority, last, classes)
             output.metrics.extend(reports)
 
     def _settle_rows(self, fresh: _Fresh, entries: NDArray[Any], events: NDArray[Any]) -> None:

@@ -75,7 +75,7 @@ class Worker:
         while time.monotonic() < deadline and not all(runner.settled.is_set() for runner in runners):
             await asyncio.sleep(0.005)
 
-    async def _assigned(self, _: Any, places: Any, **__: Any) -> None:
+    async def _assigned(self, _: Any, /, *assigned: Any, **__: Any) -> None:
         context, ticket = self.context, self.app.ticket
         try:
             await asyncio.to_thread(check_counts_unchanged, context)
@@ -85,7 +85,7 @@ class Worker:
             log.debug("The inputs' partitions could not be counted: %s", error)
         if context.ending.is_set():
             return
-        partitions = {place.partition for place in places if place.partition < context.tasks}
+        partitions = {place.partition for place in assigned[0] if place.partition < context.tasks}
         # After a generation that we missed, another worker may have had any of them.
         kept = partitions if ticket.generation == self._generation + 1 else set()
         self._drop(self.runners.keys() - kept)

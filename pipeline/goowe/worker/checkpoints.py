@@ -134,7 +134,7 @@ class Checkpoints:
     def latest(self) -> Checkpoint | None:
         """The last snapshot and the journal after it, or None where nothing was ever committed."""
         start, end = self._range("checkpoints")
-        snapshot, after = None, []
+        snapshot, after = None, list[Stored]()
         for stored in self._read("checkpoints", start, end):
             if stored.name == _SNAPSHOT:
                 snapshot, after = stored, []

@@ -14,6 +14,7 @@ import faust
 import numpy as np
 from aiokafka.consumer import fetcher
 from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
+from faust.app.base import BootStrategy
 from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
@@ -243,7 +244,7 @@ class QuietTables(TableManager):
         return False
 
 
-class _ConsumerOnly(faust.App.BootStrategy):  # type: ignore[name-defined]
+class _ConsumerOnly(BootStrategy):
     enable_kafka_producer = False
 
 

@@ -65,7 +65,7 @@ def _prepare(options: WorkerOptions) -> Context:
         if model is None:
             with naming_checkpoint(cluster, 0):
                 entry = Checkpoints(cluster, admin, 0).last_entry()
-            options = replace(options, learner=entry and entry.summary["learner"])
+            options = replace(options, learner=entry.summary["learner"] if entry else None)
             model = new_model(options)
     ending = threading.Event()
     schemas = Schemas(cluster, keep_waiting=lambda: not ending.is_set())

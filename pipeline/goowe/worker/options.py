@@ -25,6 +25,7 @@ class WorkerOptions:
     pending_memory: int = 256 << 20
     state_dir: Path | None = None
     session_timeout: int = 6000  # Milliseconds.
+    commit_interval: int = 5  # Milliseconds.
     web_host: str = "127.0.0.1"
     web_port: int = 0
 

@@ -59,8 +59,17 @@ class Outputs:
         times = features.decoded.times[places]
 
         def write(chosen: Any, source: int, offsets: NDArray[np.int64]) -> list[bytes]:
-            columns = (column[chosen] for column in (probabilities, known_classes, predicted, learned, times))
-            return write_predictions(self._writers["predictions"], model.classes, *columns, source, offsets)
+            return write_predictions(
+                self._writers["predictions"],
+                model.classes,
+                probabilities[chosen],
+                known_classes[chosen],
+                predicted[chosen],
+                learned[chosen],
+                times[chosen],
+                source,
+                offsets,
+            )
 
         if self._options.repartition:
             origin, merged = origins(features.raw.headers)[places], np.empty(len(places), object)

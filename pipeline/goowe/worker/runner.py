@@ -141,7 +141,7 @@ class _Shift:
         self._advised: set[str] = set()
 
     def work(self, unsaved: bool) -> None:
-        runner, ticket = self._runner, None
+        runner, ticket, interval = self._runner, None, self._context.options.commit_interval / 1000
         while not runner.stopped:
             self._committer.check()
             runner.last_active = time.monotonic()
@@ -160,6 +160,9 @@ class _Shift:
                 unsaved = False
             if not self._step(ticket):
                 runner.sleep(_IDLE_SECONDS)
+            elif all(side.empty for side in self._inbox.merger.sides):
+                # A step costs much the same for one record as for a hundred, so let some gather.
+                self._context.ending.wait(runner.last_active + interval - time.monotonic())
 
     def _step(self, ticket: Ticket) -> bool:
         """Take whatever can be taken now; false if there is nothing."""
