@@ -3,7 +3,8 @@
     python -m benchmarks.one_row FOLDER_OF_ARFF_FILES
 
 Both sides call predict_one and then learn_one on the same dicts, already in memory, in a process of their own
-and after a warm-up. They take turns, and the median counts.
+and after a warm-up. They take turns, and the median counts. River's compiled trees take only numbers, and
+it is many times slower without them, so it gets categories as numeric codes, made before the clock starts.
 """
 
 import argparse
@@ -13,7 +14,6 @@ import tempfile
 from pathlib import Path
 from statistics import geometric_mean, median
 
-import pyarrow as pa
 from rich.console import Console
 from rich.table import Table
 
@@ -28,9 +28,6 @@ def write_dicts(source: Path, rows: int, target: Path) -> int:
     batches = list(open_source(str(source), limit=rows).batches())
     records = [record for batch in batches for record in batch.features.to_pylist()]
     stream = {
-        "nominal": [
-            field.name for field in batches[0].features.schema if not pa.types.is_floating(field.type)
-        ],
         "x": [{name: value for name, value in record.items() if value is not None} for record in records],
         "y": [label for batch in batches for label in batch.labels.to_pylist()],
     }

@@ -114,6 +114,16 @@ def test_without_grow_nothing_changes_and_the_unknown_is_missing():
     assert state(columns) == before
 
 
+def test_a_dict_that_is_given_again_is_read_as_it_is_now():
+    columns, record = Columns(), {"a": 1}
+    assert columns.encode_list(record) == columns.encode_list(record) == [1]
+    columns.encode(features([{"b": 2}]))
+    assert_array_equal(columns.encode_one(record), [1, nan])
+    record["a"] = True
+    with pytest.raises(BadRecord, match="'a' is numeric"):
+        columns.encode_one(record)
+
+
 def test_a_failed_atomic_block_leaves_no_column_or_category():
     columns, _ = encode([{"c": "x"}])
     before = state(columns)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import operator
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -48,6 +49,8 @@ class Columns:
         self._codes: list[dict[str, int]] = []
         self._hashes: list[list[int]] = []
         self._known = Known()
+        self._last_given: list[Any] = []
+        self._last_row: list[float] = []
 
     def __len__(self) -> int:
         return len(self.names)
@@ -88,6 +91,10 @@ class Columns:
 
     def encode_list(self, record: Mapping[Any, Any], grow: bool = True) -> list[float]:
         """`encode_one`, as a list."""
+        # A row is often given twice, to predict and then to learn.
+        given = [*record, *record.values(), self.nominal]
+        if len(given) == len(self._last_given) and all(map(operator.is_, given, self._last_given)):
+            return self._last_row.copy()
         row = [math.nan] * len(self.names)
         numeric, nominal, others = self._numeric, self._nominal, {}
         for name, value in record.items():
@@ -104,6 +111,8 @@ class Columns:
                 others[name] = value
         if others:
             self._settle(_flatten(plain(others), "", {}), row, grow)
+        else:  # Every value is immutable and known, and `nominal` is replaced when a column comes.
+            self._last_given, self._last_row = given, row.copy()
         return row
 
     def _settle(self, values: dict[str, Any], row: list[float], grow: bool) -> None:
