@@ -62,7 +62,7 @@ def _remove_buckets(detector: Floats, first: int, count: int) -> None:
 def _forget(detector: Floats, buckets: int) -> None:
     for i in range(3 * buckets):
         detector[_WINDOW + i % 3] -= detector[_BUCKETS + i]
-    _remove_buckets(detector, np.int64(0), buckets)  # A bare literal would be compiled apart.
+    _remove_buckets(detector, 0, buckets)
 
 
 @inner()
@@ -76,10 +76,10 @@ def _close_bucket(detector: Floats) -> None:
     while oldest >= 0 and detector[_BUCKETS + 3 * oldest] == detector[_BUCKETS + 3 * newest]:
         for i in range(_BUCKETS + 3 * oldest, _BUCKETS + 3 * oldest + 3):
             detector[i] += detector[i + 3]
-        _remove_buckets(detector, oldest + 1, np.int64(1))
+        _remove_buckets(detector, oldest + 1, 1)
         newest, oldest = oldest, oldest - _BUCKETS_OF_A_LENGTH
     if detector[_BUCKET_COUNT] == _MAX_BUCKETS:
-        _forget(detector, np.int64(1))
+        _forget(detector, 1)
 
 
 @inner()

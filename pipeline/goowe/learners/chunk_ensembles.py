@@ -126,7 +126,6 @@ class Aue2(BaseModel, Committee):
             case "dwm":
                 faults = chunk.punishments
             case "goowe":
-                kernels.solve_chunk(chunk)
                 faults = -np.abs(chunk.window.weights)
             case "error":
                 faults = self._errors()

@@ -73,8 +73,10 @@ def collect(
             else:
                 vote(members, out)
             continue
-        _judge(chunk, slot, np.int64(label[step]))
+        _judge(chunk, slot, label[step])
         if slot + 1 == chunk.size:
+            if chunk.keeps_window and members.count:
+                solve(chunk.window)
             return step + 1
         if chunk.live_rule != FIXED and members.count:
             _reweigh(chunk)
@@ -124,11 +126,6 @@ def _reweigh(chunk: Chunk) -> None:
         chosen = first_maximum(members.weights, members.count)
         for member in range(members.count):
             members.weights[member] = member == chosen
-
-
-@entry()
-def solve_chunk(chunk: Chunk) -> None:
-    solve(chunk.window)
 
 
 @entry()

@@ -64,14 +64,14 @@ def take_steps(
     report_every: int,
     probabilities: NDArray[np.float64],
 ) -> None:
-    members, forest, slot = online.members, online.members.forest, np.int64(0)
+    members, forest, slot = online.members, online.members.forest, 0
     members.served = -1
     for step in range(begin, end):
         score_row(members, slot, flat(x)[row[step] * forest.features :], serial[row[step]])
         if label[step] == PREDICT:
             vote(members, next_answer(members, flat(probabilities)))
             continue
-        truth = np.int64(label[step])
+        truth = label[step]
         count_label(members, truth)
         changed = _review(online, truth)
         rate = online.rate
