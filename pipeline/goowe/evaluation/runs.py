@@ -21,6 +21,8 @@ from goowe_replay.schedule import schedule
 
 _CURVE_POINTS = 200
 _LEAST_ROWS_A_POINT = 200
+_LEAST_STEPS = 20
+_SHARES_OF_A_STEP = np.arange(1, 21) / 20
 
 
 def open_stream(run: Run) -> Source:
@@ -31,11 +33,11 @@ def carry_out(runs: Sequence[Run], advance: Callable[[int], None]) -> list[Resul
     """Runs that share a stream, which is read once for all. `advance` is told of the rows that are done."""
     source = open_stream(runs[0])
     evaluations = [Evaluation(Model(run.learner, {"seed": run.seed, **run.settings})) for run in runs]
-    histories = [[(0, 0, 0, each.task.model.learner.nbytes)] for each in evaluations]
+    histories = [[np.array([[0, 0, 0, each.task.model.learner.nbytes]])] for each in evaluations]
     for part in schedule(_pieces(source), label_delay=runs[0].label_delay):
         for each, history in zip(evaluations, histories, strict=True):
-            for _ in each.run([part]):
-                history.append((each.rows, each.labelled, each.correct, each.task.model.learner.nbytes))
+            for progress in each.run([part]):
+                history.append(_samples(history[-1][-1], each, progress.correct))
         advance(len(part.rows) * len(runs))
     if not evaluations[0].labelled:
         raise GooweError(f"{source.name} has no labelled rows.")
@@ -43,8 +45,8 @@ def carry_out(runs: Sequence[Run], advance: Callable[[int], None]) -> list[Resul
         each.summary()
         | {
             "cpu_seconds_per_row": each.learner_cpu_seconds / each.rows,
-            "peak_bytes": max(nbytes for *_, nbytes in history),
-            "curve": _curve(np.array(history)),
+            "peak_bytes": int(max(samples[-1, 3] for samples in history)),
+            "curve": _curve(np.concatenate(history)),
             "known_drifts": [int(row) for row in source.drifts if row < each.rows],
         }
         for each, history in zip(evaluations, histories, strict=True)
@@ -52,15 +54,25 @@ def carry_out(runs: Sequence[Run], advance: Callable[[int], None]) -> list[Resul
 
 
 def _pieces(source: Source) -> Iterator[Rows]:
-    """Batches no longer than a point of the curves, whether or not the stream's length is known."""
+    """Batches short enough to follow a model's size, whether or not the stream's length is known."""
     done = 0
     for rows in source.batches():
         start = 0
         while start < len(rows):
-            length = max((source.rows or done + start) // _CURVE_POINTS, _LEAST_ROWS_A_POINT)
+            length = max((source.rows or done + start) // _LEAST_STEPS, 1000)
             yield rows.slice(start, start + length)
             start += length
         done += len(rows)
+
+
+def _samples(before: np.ndarray, evaluation: Evaluation, correct: np.ndarray) -> np.ndarray:
+    """At some points of the latest step: rows, labelled rows, right answers and the model's size so far."""
+    labelled = np.rint(_SHARES_OF_A_STEP * len(correct)).astype(int)
+    after = [evaluation.rows, 0, 0, evaluation.task.model.learner.nbytes]
+    samples = before + _SHARES_OF_A_STEP[:, None] * (after - before)
+    samples[:, 1] = before[1] + labelled
+    samples[:, 2] = before[2] + np.append(0, correct.cumsum())[labelled]
+    return samples
 
 
 def _curve(history: np.ndarray) -> list[list[float]]:
