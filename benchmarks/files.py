@@ -81,6 +81,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, f"rows.{ending}")
             row_bytes = generated(options.stream, SAMPLE_ROWS, file).stat().st_size / SAMPLE_ROWS
+            in_a_new_process(file, options.learner)  # Compiling takes memory too, so it is done apart.
             rows = round(options.megabytes * 1e6 / row_bytes)
             small = in_a_new_process(generated(options.stream, rows // 10, file), options.learner)
             generated(options.stream, rows, file)
