@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -18,43 +19,94 @@ _HEADINGS = (
     "Last label",
     "Snapshot",
 )
+_MEASURES = {
+    "accuracy": ("Accuracy", "{:.2%}"),
+    "kappa": ("Kappa", "{:.4f}"),
+    "g_mean": ("G-mean", "{:.4f}"),
+    "log_loss": ("Log loss", "{:.4f}"),
+    "roc_auc": ("ROC-AUC", "{:.4f}"),
+    "pr_auc": ("PR-AUC", "{:.4f}"),
+    "alone_right": ("Rows that it alone got right", "{:,}"),
+}
 
 
 @click.command("status")
 @cluster_options
+@click.option(
+    "--against", metavar="NAME", help="Compare with this pipeline, on the rows that both predicted."
+)
+@click.option("--against-predictions-topic", metavar="TOPIC", help="If that one has a --predictions-topic.")
 @click.option("--json", "as_json", is_flag=True, help="Print everything as one JSON object.")
-def command(cluster: "Cluster", as_json: bool) -> None:
+def command(
+    cluster: "Cluster", against: str | None, against_predictions_topic: str | None, as_json: bool
+) -> None:
     """Show each partition's owner, lag, quality, pending rows and checkpoint age."""
     import json
 
-    from goowe.worker.status import status
+    if against is not None:
+        from goowe.worker.versus import compare
 
-    report = status(cluster)
+        report = compare(cluster, against, against_predictions_topic)
+    else:
+        from goowe.worker.status import status
+
+        report = status(cluster)
     if as_json:
         click.echo(json.dumps(report))
-        return
+    elif against is not None:
+        _show_comparison(report)
+    else:
+        _show_status(report)
+
+
+def _show_comparison(report: dict[str, Any]) -> None:
+    pipelines = report["pipelines"]
+    lines = [("", *(f"{each['name']} ({each['learner']})" for each in pipelines))]
+    for span, title in ("all", "All"), ("latest_quarter", "The latest"):
+        scores = report[span]["scores"]
+        lines.append((f"{title} {report[span]['rows']:,} rows", "", ""))
+        lines += [
+            (f"  {name}", *(_shown(each[key], form) for each in scores))
+            for key, (name, form) in _MEASURES.items()
+            if scores[0][key] is not None
+        ]
+    first = max(len(line[0]) for line in lines)
+    _show_table([(line[0].ljust(first), *line[1:]) for line in lines])
+    for each in pipelines:
+        if each["warm_started"]:
+            click.echo(
+                f"Rows from before the warm start of {each['name']} are left out: it may have learned them."
+            )
+
+
+def _show_status(report: dict[str, Any]) -> None:
     total = report["total"]
     lines = [
         _HEADINGS,
         *(_line(str(each["partition"]), each["owner"] or "none", each) for each in report["partitions"]),
         _line("all", f"{total['workers']} worker(s)", total),
     ]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        click.echo("  ".join(cell.rjust(width) for cell, width in zip(line, widths, strict=True)))
+    _show_table(lines)
     for hint in report["hints"]:
         click.echo(hint)
 
 
-def _line(name: str, owner: str, facts: dict[str, Any]) -> tuple[str, ...]:
-    def shown(value: float | None, form: str) -> str:
-        return "-" if value is None else form.format(value)
+def _show_table(lines: Sequence[tuple[str, ...]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        click.echo("  ".join(cell.rjust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
+
+def _shown(value: float | None, form: str) -> str:
+    return "-" if value is None else form.format(value)
+
+
+def _line(name: str, owner: str, facts: dict[str, Any]) -> tuple[str, ...]:
     shares = (facts["quality"].get(key) for key in ("accuracy", "majority_accuracy", "last_label_accuracy"))
     return (
         name,
         "".join(filter(str.isprintable, owner)),
-        *(shown(facts[key], "{:,}") for key in ("lag", "learned", "pending")),
-        *(shown(share, "{:.2%}") for share in shares),
-        shown(facts["checkpoint_age"], "{:,.0f} s ago"),
+        *(_shown(facts[key], "{:,}") for key in ("lag", "learned", "pending")),
+        *(_shown(share, "{:.2%}") for share in shares),
+        _shown(facts["checkpoint_age"], "{:,.0f} s ago"),
     )

@@ -48,7 +48,6 @@ class Worker:
             topic_disable_leader=True,
             agent_supervisor=CrashingSupervisor,
             stream_wait_empty=False,
-            web_enabled=False,
         )
         app.options, app.inbox_of, app.on_input_gone = options, self._inbox_of, context.fail
         self._pending = app.Table("pending").tumbling(_TABLE_WINDOW_SECONDS, expires=None)

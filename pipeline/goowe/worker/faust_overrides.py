@@ -4,6 +4,7 @@ Faust keeps group membership, assignment, agents, tables and the web server. It 
 fetched batch, and it commits, seeks, produces and recovers nothing: those belong to our transactions.
 """
 
+import socket
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -12,12 +13,14 @@ from typing import Any
 import aiokafka
 import faust
 import numpy as np
+from aiohttp.web import BaseSite, SockSite
 from aiokafka.consumer import fetcher
 from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
 from faust.app.base import BootStrategy
 from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
+from faust.web.drivers import aiohttp as web_driver
 
 from goowe.records.raw import RawRecords
 from goowe.worker.groups import Ticket
@@ -244,6 +247,18 @@ class QuietTables(TableManager):
         return False
 
 
+class BareWeb(web_driver.Web):
+    """Serves on a socket that is bound already, without Faust's own pages, which show tables' contents."""
+
+    listener: socket.socket
+
+    def init_server(self) -> None:
+        pass
+
+    def _create_site(self) -> BaseSite:
+        return SockSite(self._runner, self.listener)
+
+
 class _ConsumerOnly(BootStrategy):
     enable_kafka_producer = False
 
@@ -258,6 +273,9 @@ class BatchApp(faust.App):
 
     def _new_transport(self) -> BatchTransport:
         return BatchTransport(self.conf.broker_consumer, self)
+
+    def _new_web(self) -> BareWeb:
+        return BareWeb(self)
 
     async def _producer_flush(self, logger: Any) -> None:
         pass

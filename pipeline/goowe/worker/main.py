@@ -5,6 +5,7 @@ import contextlib
 import gc
 import logging
 import signal
+import socket
 import sys
 import tempfile
 import threading
@@ -18,6 +19,7 @@ from goowe.kafka.schemas import Schemas
 from goowe.kafka.settings import INPUTS, OUTPUTS, REPARTITIONED, STATE
 from goowe.kafka.topics import end_offsets, ensure_inputs, ensure_topics, partitions_of
 from goowe.task.spill import Budget
+from goowe.web.server import add_pages, listen
 from goowe.worker.app import Worker
 from goowe.worker.checkpoints import Checkpoints, naming_checkpoint
 from goowe.worker.context import Context
@@ -39,6 +41,7 @@ def run_worker(options: WorkerOptions) -> None:
         logging.getLogger(library).setLevel(
             logging.INFO if log.isEnabledFor(logging.DEBUG) else logging.CRITICAL
         )
+    listener = listen(options.web_host, options.web_port)
     context = _prepare(options)
     # Millions of short-lived records would have the collector scan every loaded module again and again.
     gc.freeze()
@@ -46,7 +49,7 @@ def run_worker(options: WorkerOptions) -> None:
     # Our threads take the GIL back after each kernel; the default makes them wait 5 ms for it.
     sys.setswitchinterval(0.0005)
     with tempfile.TemporaryDirectory(prefix="goowe-faust-") as folder:
-        asyncio.run(_serve(context, Path(folder)))
+        asyncio.run(_serve(context, Path(folder), listener))
     if context.failure is not None:
         raise context.failure
 
@@ -75,12 +78,13 @@ def _prepare(options: WorkerOptions) -> Context:
     return Context(options, admin, schemas, outputs, budget, counts, tasks, ending)
 
 
-async def _serve(context: Context, folder: Path) -> None:
+async def _serve(context: Context, folder: Path, listener: socket.socket) -> None:
     loop, told_to_stop = asyncio.get_running_loop(), asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, told_to_stop.set)
     context.on_failure = lambda: loop.is_closed() or loop.call_soon_threadsafe(told_to_stop.set)
     worker = Worker(context, folder)
+    add_pages(worker, listener)
     endings = [told_to_stop.wait(), _run_app(worker)]
     if context.options.until_caught_up:
         endings.append(asyncio.to_thread(_wait_until_caught_up, context))

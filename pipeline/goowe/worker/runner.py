@@ -40,6 +40,7 @@ class Runner:
         self.table = SpillingTable(table, context.budget)
         self.ticket: Ticket | None = ticket
         self.inbox: Inbox | None = None  # None until the task is recovered.
+        self.life: recovery.Life | None = None  # For the probes, which watch a recovery make its way.
         self.last_active = time.monotonic()
         self.wake = threading.Event()
         self.settled = threading.Event()  # Set while nothing is uncommitted and nothing will be.
@@ -89,7 +90,7 @@ class Runner:
                     self.context.fail(error)
                 self.stop()
             finally:
-                self.inbox = None
+                self.inbox = self.life = None
                 self.table.clear()
                 self.settled.set()
             self.sleep(_RETRY_SECONDS)
@@ -117,7 +118,7 @@ class Runner:
         store = Checkpoints(options.cluster, admin, self.partition, owner=True)
         if (checkpoint := store.latest()) is None:
             return recovery.first_life(options, admin, self.partition, self.table), True
-        life = recovery.restore(store, checkpoint, self.partition, self.table)
+        life = self.life = recovery.restore(store, checkpoint, self.partition, self.table)
         recovery.check_options(life, options)
         snapshot_position, settings = life.position, life.task.settings
         recovery.rerun(life, checkpoint.journal, options.cluster, admin, self.context.schemas)
@@ -139,6 +140,9 @@ class _Shift:
         self._stuck_since: float | None = None
         self._about = {"inputs": list(life.inputs), "sources": list(context.input_counts)}
         self._advised: set[str] = set()
+        runner.life = life
+        summary = life.task.summary() | {"snapshot_time": self._snapshot_time}
+        context.watch.committed(life.partition, summary, None, life.task.model.learner.member_kinds)
 
     def work(self, unsaved: bool) -> None:
         runner, ticket, interval = self._runner, None, self._context.options.commit_interval / 1000

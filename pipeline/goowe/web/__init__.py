@@ -1,0 +1,1 @@
+"""A worker's web pages: Prometheus metrics, probes and the dashboard."""
