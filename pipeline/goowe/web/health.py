@@ -4,13 +4,14 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, NamedTuple
 
 from confluent_kafka import KafkaException
 
 from goowe.errors import GooweError
-from goowe.kafka.topics import Partition, end_offsets
-from goowe.worker.groups import committed_offsets
+from goowe.kafka.topics import Partition, end_offsets, partition_counts, partitions_of
+from goowe.worker.groups import GroupOffsets
 
 if TYPE_CHECKING:
     from goowe.worker.app import Worker
@@ -66,27 +67,39 @@ class Health:
         self._answered = self._in_group = clock()
 
     def keep_looking(self) -> None:
-        context = self._worker.context
-        while not context.ending.wait(LOOK_SECONDS):
-            try:
-                self.note(*self._ask_broker())
-            except (KafkaException, GooweError) as error:
-                log.debug("The lag is not known: %s", context.options.cluster.redact(str(error)))
-            except Exception as error:
-                context.fail(error)
+        context, cluster = self._worker.context, self._worker.context.options.cluster
+        workers, copiers = cluster.groups
+        try:
+            with ExitStack() as readers:
+                read = readers.enter_context(GroupOffsets(cluster, workers))
+                repartitions = context.options.repartition
+                copied = readers.enter_context(GroupOffsets(cluster, copiers)) if repartitions else None
+                while not context.ending.wait(LOOK_SECONDS):
+                    try:
+                        self.note(self._standings(read), copied and self._copying(copied))
+                    except (KafkaException, GooweError) as error:
+                        log.debug("The lag is not known: %s", cluster.redact(str(error)))
+        except Exception as error:
+            context.fail(error)
 
-    def _ask_broker(self) -> tuple[dict[int, Standing], Standing | None]:
-        context, owned = self._worker.context, list(self._worker.runners)
-        admin, (workers, copiers) = context.admin, context.options.cluster.groups
-        # With no partitions this asks for the whole group's offsets, which still shows that Kafka answers.
-        places = {number: [(topic, number) for topic in context.options.inputs] for number in owned}
-        committed = committed_offsets(admin, workers, [place for pair in places.values() for place in pair])
-        places = {number: pair for number, pair in places.items() if all(map(committed.__contains__, pair))}
-        copied = committed_offsets(admin, copiers) if context.options.repartition and 0 in owned else {}
-        wanted = [*copied, *(place for pair in places.values() for place in pair)]
-        ends = end_offsets(admin, wanted, committed=True)
-        standings = {number: _standing(pair, committed, ends) for number, pair in places.items()}
-        return standings, _standing(list(copied), copied, ends) if copied else None
+    def _standings(self, group: GroupOffsets) -> dict[int, Standing]:
+        context = self._worker.context
+        # A worker with no partitions still has to know whether Kafka answers.
+        places = {
+            n: [(topic, n) for topic in context.options.inputs] for n in list(self._worker.runners) or [0]
+        }
+        committed = group.of(place for pair in places.values() for place in pair)
+        ends = end_offsets(context.admin, committed, committed=True)
+        known = {number: pair for number, pair in places.items() if committed.keys() >= set(pair)}
+        return {number: _standing(pair, committed, ends) for number, pair in known.items()}
+
+    def _copying(self, group: GroupOffsets) -> Standing | None:
+        if 0 not in self._worker.runners:
+            return None
+        admin, topics = self._worker.context.admin, self._worker.context.input_counts
+        committed = group.of(partitions_of(partition_counts(admin, topics)))
+        ends = end_offsets(admin, committed, committed=True)
+        return _standing(list(committed), committed, ends) if committed else None
 
     def note(self, standings: Mapping[int, Standing], copied: Standing | None) -> None:
         """Take what the broker has just said."""

@@ -28,7 +28,7 @@ from goowe.task.model import TOO_MANY_CLASSES, Model
 from goowe.task.quality import Quality
 from goowe.task.settings import TaskSettings
 from goowe.worker.checkpoints import Checkpoints, Entry, naming_checkpoint
-from goowe.worker.groups import committed_offsets, topic_ids
+from goowe.worker.groups import topic_ids
 from goowe.worker.labelled import Rules, labelled_rows
 from goowe.worker.reading import read_range
 from goowe.worker.status import task_count
@@ -41,7 +41,11 @@ class _Pipeline(NamedTuple):
     cluster: Cluster
     rules: Rules
     entries: list[Entry]  # Each task's last.
-    sources: set[str]  # The user's two topics.
+
+    @property
+    def sources(self) -> list[str]:
+        """The user's feature and label topics."""
+        return list(self.entries[0].summary["sources"])
 
     @property
     def warm_started(self) -> bool:
@@ -94,12 +98,12 @@ def compare(cluster: Cluster, other_name: str, other_predictions: str | None = N
     with cluster.doing(f"compare {cluster.name} with {other_name}"):
         pair = ours, theirs = _pipeline(cluster, admin), _pipeline(other, admin)
         if ours.sources != theirs.sources:
-            read = [f"{each.cluster.name} reads {' and '.join(sorted(each.sources))}" for each in pair]
+            read = [f"{each.cluster.name} reads {' and '.join(each.sources)}" for each in pair]
             raise GooweError(f"The two do not read the same inputs: {read[0]}, and {read[1]}.")
         # A saved model may have learned any row that was there before its worker began.
         warm = [each.cluster for each in pair if each.warm_started]
         not_before = max((_first_prediction_time(each, admin) for each in warm), default=-1)
-        sheet = _Sheet(*_extent(admin, _feature_topic(ours, cluster)))
+        sheet = _Sheet(*_extent(admin, ours.sources[0]))
         truth, classes = _truth(ours, admin, schemas, sheet, not_before)
         served = [_served(each.cluster, admin, schemas, sheet, classes) for each in pair]
     spans = _score(sheet, truth, served, list(classes))
@@ -130,21 +134,8 @@ def _pipeline(cluster: Cluster, admin: AdminClient) -> _Pipeline:
     inputs = dict(place["inputs"])
     if topic_ids(admin, inputs) != inputs:
         raise GooweError(f"An input of {cluster.name} was replaced after its checkpoint was written.")
-    copied = committed_offsets(admin, cluster.groups[1]) if place["repartitioned"] else {}
     rules = Rules(model, settings, tuple(inputs), place["repartitioned"])
-    return _Pipeline(
-        cluster, rules, list(filter(None, entries)), {topic for topic, _ in copied} or set(inputs)
-    )
-
-
-def _feature_topic(pipeline: _Pipeline, cluster: Cluster) -> str:
-    if not pipeline.rules.repartitioned:
-        return pipeline.rules.inputs[0]
-    if {cluster.topic("features"), cluster.topic("labels")} != pipeline.sources:
-        raise GooweError(
-            f"Give the --features-topic and --labels-topic that {cluster.name} was started with."
-        )
-    return cluster.topic("features")
+    return _Pipeline(cluster, rules, list(filter(None, entries)))
 
 
 def _extent(admin: AdminClient, topic: str) -> tuple[dict[Partition, int], dict[Partition, int]]:
