@@ -25,7 +25,7 @@ def payments(count, seed):
 def run(model, records, labels=None):
     rows = [model.columns.encode_list(record) for record in records]
     width, count = len(model.columns), len(rows)
-    x = np.array([row + [np.nan] * (width - len(row)) for row in rows])
+    x = np.array([row + [np.nan] * (width - len(row)) for row in rows], np.float64)
     codes = [PREDICT] * count if labels is None else list(map(model.code_of, labels))
     serials = np.arange(model.rows, model.rows + count)
     model.rows += count
