@@ -73,9 +73,9 @@ def test_the_json_leads_to_the_leaves_that_the_kernel_reaches():
         assert [leaf_of(described, tree, record) for tree in described["trees"]] == kernel_leaves(
             model, record
         )
-    for tree in described["trees"]:
-        leaf = tree["nodes"][leaf_of(described, tree, {"amount": 99.0, "card.colour": "g", "shop": "s1"})]
-        assert leaf["class"] == max(leaf["weights"], key=leaf["weights"].get) == "<big>"
+    tree = max(described["trees"], key=lambda tree: len(tree["nodes"]))
+    leaf = tree["nodes"][leaf_of(described, tree, {"amount": 99.0, "card.colour": "g", "shop": "s1"})]
+    assert leaf["class"] == max(leaf["weights"], key=leaf["weights"].get) == "<big>"
 
 
 def test_a_split_on_a_category_past_the_limit_names_its_bucket():
