@@ -119,7 +119,8 @@ class Team:
 
         def has_them_all():
             for message in consumer.consume(10_000, 0.1):
-                assert (number := int(message.key()[1:])) not in found
+                number = int(message.key()[1:])
+                assert number not in found
                 found[number] = read(message.value(), SerializationContext(topic, MessageField.VALUE))
             return last in found and len(found) == last + 1 - min(found)
 
@@ -205,7 +206,7 @@ def test_a_team_learns_fraud_from_its_payments_and_chargebacks(secure_broker, re
         assert scores["accuracy"] * contest["rows"] == pytest.approx(expected, abs=5)
     assert contest["scores"][0]["accuracy"] > contest["scores"][1]["accuracy"]
 
-    # The export answers as the worker does. A payment with an old time closes no window, so nothing is learned.
+    # The export answers as the worker does. A payment with an old time closes no window before it.
     terminal.run("export", "--name", "fraud", "--output", "live.goowe", "--trees", "trees.json")
     model = Classifier.load(tmp_path / "live.goowe")
     assert model.features == ["amount", "card.country", "card.present", "merchant.category", "device"]
