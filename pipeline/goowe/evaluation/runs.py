@@ -78,7 +78,7 @@ def _samples(before: np.ndarray, evaluation: Evaluation, correct: np.ndarray) ->
 def _curve(history: np.ndarray) -> list[list[float]]:
     """At evenly spaced rows: the row, the accuracy since the last, and the model's size."""
     rows = history[:, 0]
-    marks = np.linspace(0, rows[-1], min(max(rows[-1] // _LEAST_ROWS_A_POINT, 1), _CURVE_POINTS) + 1)
+    marks = np.linspace(0, rows[-1], min(max(round(rows[-1]) // _LEAST_ROWS_A_POINT, 1), _CURVE_POINTS) + 1)
     labelled, correct, nbytes = (np.interp(marks, rows, column) for column in history.T[1:])
     known = np.diff(labelled) > 0
     accuracy = np.diff(correct)[known] / np.diff(labelled)[known]
