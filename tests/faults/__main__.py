@@ -1,4 +1,5 @@
 import argparse
+import signal
 
 from tests.faults.run import run
 
@@ -12,4 +13,5 @@ parser.add_argument(
     "--inputs", choices=["replay", "live"], action="append", help="By default, half the faults each."
 )
 parser.add_argument("--only", action="append", metavar="FAULT", help="Keep to these kinds of fault.")
+signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the workers are ended too.
 run(**vars(parser.parse_args()))

@@ -28,7 +28,11 @@ def command_line(command, cluster, *options):
 def goowe(command, cluster, *options, fails=False):
     """Run a command to its end. Returns its standard output, or the error if it is meant to fail."""
     done = subprocess.run(
-        command_line(command, cluster, *options), capture_output=True, text=True, timeout=PATIENCE
+        command_line(command, cluster, *options),
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+        start_new_session=True,
     )
     assert (done.returncode != 0) == fails, done.stderr
     assert "Traceback" not in done.stderr, done.stderr
@@ -45,7 +49,10 @@ class Process:
     def __init__(self, command, cluster, *options):
         self._log = tempfile.NamedTemporaryFile("w+")  # noqa: SIM115
         self.process = subprocess.Popen(
-            command_line(command, cluster, *options), stdout=self._log, stderr=self._log
+            command_line(command, cluster, *options),
+            stdout=self._log,
+            stderr=self._log,
+            start_new_session=True,
         )
 
     @property

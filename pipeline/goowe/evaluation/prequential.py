@@ -71,7 +71,7 @@ class Evaluation:
         output = self.task.step(step)
         for letter in output.dead_letters:
             if letter.side == FEATURES:
-                raise GooweError(f"Row {letter.offset + 1} cannot be used: {letter.cause}.")
+                raise GooweError(f"Row {letter.offset + 1} cannot be used: {letter.cause}")
             if letter.cause == PAST_CLASS_LIMIT:
                 raise GooweError(f"The labels cannot be used: {letter.cause}. See --target.")
         self.refused_labels += sum(letter.side == LABELS for letter in output.dead_letters)
