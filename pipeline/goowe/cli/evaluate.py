@@ -78,7 +78,7 @@ def command(
             lines = [" ".join(label.splitlines()) + "\n" for label in model.classes] + ["\n"]
             predictions.writelines(map(lines.__getitem__, progress.output.predictions.predicted.tolist()))
     if save is not None:
-        model.save(save)
+        evaluation.save(save)
     summary = {"source": stream.name, "seed": seed, "label_delay": label_delay} | evaluation.summary()
     click.echo(json.dumps(summary) if as_json else _as_text(summary))
 

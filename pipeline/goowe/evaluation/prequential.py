@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,7 @@ class Evaluation:
         self.rows = self.labelled = self.correct = self.refused_labels = 0
         self.learner_seconds = self.learner_cpu_seconds = 0.0
         self._labels_sent = 0
+        self._written_names: dict[str, str] = {}
         self._untimed_run = model.learner.run
         model.learner.run = self._timed_run  # type: ignore[method-assign]
 
@@ -56,12 +58,18 @@ class Evaluation:
 
     def run(self, rounds: Iterable[Round]) -> Iterator[Progress]:
         for whole in rounds:
+            self._written_names |= whole.rows.written_names()
             start = 0
             while True:
                 stop = min(len(whole.rows), start + self.task.step_size)
                 yield self._step(whole if stop - start == len(whole.rows) else whole.slice(start, stop))
                 if (start := stop) == len(whole.rows):
                     break
+
+    def save(self, path: Path) -> None:
+        """The saved model knows a column both as replay calls it and as its file, and so live records, do."""
+        self.task.model.columns.add_aliases(self._written_names)
+        self.task.model.save(path)
 
     def finish(self, rounds: Iterable[Round]) -> None:
         deque(self.run(rounds), maxlen=0)

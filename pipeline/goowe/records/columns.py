@@ -48,6 +48,7 @@ class Columns:
         self._nominal: dict[str, int] = {}
         self._codes: list[dict[str, int]] = []
         self._hashes: list[list[int]] = []
+        self._aliases: dict[str, str] = {}
         self._known = Known()
         self._last_given: list[Any] = []
         self._last_row: list[float] = []
@@ -162,6 +163,15 @@ class Columns:
         self._codes.append({})
         self._hashes.append([])
 
+    def add_aliases(self, aliases: Mapping[str, str]) -> None:
+        """Let columns answer to a second name each, such as `{"card_country": "card.country"}`."""
+        for name, alias in aliases.items():
+            if name in self.names and alias not in self._numeric and alias not in self._nominal:
+                column = self.names.index(name)
+                (self._nominal if self.nominal[column] else self._numeric)[alias] = column
+                self._known.add_name(hash_text(alias), column)
+                self._aliases[name] = alias
+
     def _add_category(self, column: int, text: str, text_hash: int) -> None:
         self._known.add_category(column, text_hash)
         self._codes[column][text] = len(self._codes[column])
@@ -175,15 +185,18 @@ class Columns:
             yield
         except BaseException:
             kept = list(zip(self.names, self.nominal, self._codes, self._hashes, counts, strict=False))
+            aliases = self._aliases
             self._clear()
             for column, (name, nominal, codes, hashes, count) in enumerate(kept):
                 self._add_column(name, nominal)
                 for text, text_hash in zip(codes, hashes[:count], strict=False):
                     self._add_category(column, text, text_hash)
+            self.add_aliases(aliases)
             raise
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
-        texts = json.dumps({"names": self.names, "categories": [list(codes) for codes in self._codes]})
+        categories = [list(codes) for codes in self._codes]
+        texts = json.dumps({"names": self.names, "categories": categories, "aliases": self._aliases})
         return {
             "texts": np.frombuffer(texts.encode(), np.uint8),
             "nominal": self.nominal.copy(),
@@ -201,6 +214,7 @@ class Columns:
                 self._add_column(name, bool(nominal))
                 for text in categories:
                     self._add_category(column, text, next(hashes))
+            self.add_aliases(texts["aliases"])
         except (ValueError, LookupError, TypeError, AttributeError, StopIteration) as error:
             raise GooweError(f"The saved columns are damaged ({error!r}).") from None
 

@@ -68,8 +68,11 @@ class Known:
         for spelling in MISSING_SPELLINGS:
             self._add(_MISSING_SPELLINGS, hash_text(spelling), 0)
 
-    def add_column(self, name_hash: int, column: int, nominal: bool) -> None:
+    def add_name(self, name_hash: int, column: int) -> None:
         self._add(_COLUMN_NAMES, name_hash, column)
+
+    def add_column(self, name_hash: int, column: int, nominal: bool) -> None:
+        self.add_name(name_hash, column)
         self._categories[column] = 0 if nominal else _NUMERIC
 
     def add_category(self, column: int, text_hash: int) -> None:
