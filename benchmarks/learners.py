@@ -2,8 +2,8 @@
 
     python -m benchmarks.learners FOLDER_OF_ARFF_FILES
 
-Each side first runs once untimed. Then they take turns, and the median counts. Reading the rows is not
-timed; making the learner's every prediction and lesson is. Needs a JDK and Maven.
+Each side first runs untimed, to warm up. Then they take turns, and the median counts. Reading the rows is
+not timed. Needs a JDK and Maven.
 """
 
 import argparse
@@ -39,13 +39,13 @@ class Comparison(NamedTuple):
     rows: str = "rows"
 
 
-# With our defaults, these have the same settings.
+# MOA's learners with the settings that ours have by default.
 RIVALS = {
     "aue2": "meta.AccuracyUpdatedEnsemble",
     "oaue": "meta.OnlineAccuracyUpdatedEnsemble",
-    "awe": "meta.AccuracyWeightedEnsemble",
-    "dwm": "meta.DynamicWeightedMajority",
-    "learn-nse": "meta.LearnNSE",
+    "awe": "meta.AccuracyWeightedEnsemble -n 10 -r 10 -l (trees.HoeffdingTree -e 2000000 -g 100 -c 0.01)",
+    "dwm": "meta.DynamicWeightedMajority -e 25",
+    "learn-nse": "meta.LearnNSE -p 500 -e 25 -s ERROR",
     "oza-bag": "meta.OzaBag",
     "oza-boost": "meta.OzaBoost",
     "leveraging-bag": "meta.LeveragingBag",
@@ -57,7 +57,7 @@ COMPARISONS = {
     "plus-srp": Comparison("goowe-plus", ("moa meta.StreamingRandomPatches -s 100",), "slow_rows"),
     **{name: Comparison(name, (f"moa {learner}",), "rival_rows") for name, learner in RIVALS.items()},
 }
-WARM_UP_ROWS = 10_000
+WARM_UP_SECONDS = {"moa": 3.0, "river": 0.2, "ours": 0.2}
 BATCH_ROWS = 4096
 
 
@@ -122,8 +122,9 @@ class Contestants(ExitStack):
         side, _, learner = contestant.partition(" ")
         if contestant not in self._warm:
             self._warm.add(contestant)
-            for _ in range(2 if side == "moa" else 1):
-                self.run(contestant, min(rows, WARM_UP_ROWS))
+            spent, count = 0.0, 500
+            while spent < WARM_UP_SECONDS[side]:
+                spent, count = spent + self.run(contestant, min(rows, count))["wall"], 2 * count
         return (
             run_ours(learner, self.stream, rows)
             if side == "ours"
@@ -153,6 +154,8 @@ def measure(options: argparse.Namespace) -> Iterator[dict[str, Any]]:
     paths = [options.folder / f"{name}.arff" for name in options.streams] or sorted(
         options.folder.glob("*.arff")
     )
+    if not paths or not all(path.is_file() for path in paths):
+        sys.exit(f"{options.folder} does not hold the ARFF files asked for.")
     with Contestants() as contestants:
         for path in paths:
             contestants.load(path, max(getattr(options, COMPARISONS[name].rows) for name in options.compare))
@@ -218,8 +221,6 @@ def main() -> None:
     ]
 
     results, summaries = list(measure(options)), {}
-    if not results:
-        sys.exit(f"There are no ARFF files in {options.folder}.")
     for name in options.compare:
         own = [result for result in results if result["comparison"] == name]
         ratios = [result["ratio"] for result in own]
