@@ -107,7 +107,7 @@ def run_ours(name: str, stream: Stream, rows: int) -> dict[str, float]:
 
 
 class Contestants(ExitStack):
-    """Runs "ours NAME", "moa LEARNER" or "river TREES" on the current stream. Peers start when first needed."""
+    """Runs "ours NAME", "moa LEARNER" or "river TREES" on the current stream. Peers start when needed."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -162,3 +162,21 @@ def test_steps_that_would_leave_the_arrays_are_refused(code, row, label):
     )
     with pytest.raises(ValueError, match="out of range"):
         list(forest.stretches(steps))
+
+
+def test_id_columns_with_many_classes_stay_within_the_limit():
+    random = np.random.default_rng(0)
+    x, y = random.integers(0, 1024, (3000, 21)), np.arange(3000) % 40
+    x[:, 20] = y % 8
+    forest, restored = Forest(1, memory_mb=2), Forest(1, memory_mb=2)
+    teach(forest, Stream(x, y % 8, np.ones(21)))
+    room = forest.code_room[0]
+    forest.widen(np.ones(21, np.bool_), 40)
+    restored.load(Saved(forest.to_arrays()))
+    assert forest.code_room[0] < room < 1024
+
+    stream = Stream(x, y, np.ones(21))
+    probabilities = teach(forest, stream)
+    assert forest.nbytes < 2 * 2**20
+    assert (probabilities.argmax(axis=1) % 8 == y % 8).mean() > 0.95
+    np.testing.assert_array_equal(teach(restored, stream), probabilities)

@@ -42,6 +42,14 @@ def _class_room(classes: int) -> int:
     return classes + classes % 2 if classes < LANES else padded(classes)
 
 
+def _code_room(bound: Ints, rows: int) -> Ints:
+    """Where a leaf's table would pass `rows` rows, the features with most values leave out their latest."""
+    most = layout.MAX_CODE_ROOM
+    while most > 2 * layout.MAX_BRANCHES and np.minimum(bound, most).sum() > rows:
+        most //= 2
+    return np.minimum(bound, most)
+
+
 class Forest(Struct, short_loops=True):
     """`trees` trees, and `slots` places for the rows that they score and learn.
 
@@ -75,7 +83,8 @@ class Forest(Struct, short_loops=True):
     numeric_features: Ints
     nominal_features: Ints
     position: Ints  # Of each feature in a row of `ignored`.
-    code_room: Ints  # For each nominal feature, the codes that a leaf's table has rows for.
+    code_bound: Ints  # For each nominal feature, a power of two above the codes learned so far.
+    code_room: Ints  # The codes that a leaf's table has rows for: as many, if memory allows.
     smoothing: Floats  # The weight that each of its values starts with, for each class at a leaf.
     first_code: Ints  # The table's row for its code 0. Row 0 stands for no value, and is all zeros.
 
@@ -114,11 +123,11 @@ class Forest(Struct, short_loops=True):
             self.classes = classes
             return
         added = np.full(np.count_nonzero(nominal) - self.nominals, 2, np.int64)
-        self._unpack(self.to_arrays(), self.size, nominal, classes, np.append(self.code_room, added))
+        self._unpack(self.to_arrays(), self.size, nominal, classes, np.append(self.code_bound, added))
 
     def add_trees(self, count: int) -> None:
         """Add empty trees after the others, whose shares of the memory shrink."""
-        self._unpack(self.to_arrays(), self.size + count, self.nominal, self.classes, self.code_room)
+        self._unpack(self.to_arrays(), self.size + count, self.nominal, self.classes, self.code_bound)
 
     def stretches(self, steps: Steps) -> Iterator[tuple[int, int]]:
         """Cut the steps where a lesson brings a category that needs more room, and make that room."""
@@ -134,10 +143,10 @@ class Forest(Struct, short_loops=True):
                 raise ValueError(f"Step {end} has a row that is out of range.")
             yield begin, end
             codes = np.nan_to_num(steps.x[steps.row[end], self.nominal_features])
-            room = np.maximum(self.code_room, 2 ** np.frexp(codes)[1].astype(np.int64))
-            if (room == self.code_room).all() or room.max() > layout.MAX_CODE_ROOM:
+            bound = np.maximum(self.code_bound, 2 ** np.frexp(codes)[1].astype(np.int64))
+            if (bound == self.code_bound).all() or bound.max() > layout.MAX_CODE_ROOM:
                 raise ValueError(f"Step {end} has a class or a category's code that is out of range.")
-            self._unpack(self.to_arrays(), self.size, self.nominal, self.classes, room)
+            self._unpack(self.to_arrays(), self.size, self.nominal, self.classes, bound)
             begin = end
         yield begin, count
 
@@ -166,7 +175,7 @@ class Forest(Struct, short_loops=True):
         self.load(Saved(state["arrays"]))
 
     def _unpack(
-        self, arrays: Arrays, size: int, nominal: NDArray[np.bool_], classes: int, room: Ints
+        self, arrays: Arrays, size: int, nominal: NDArray[np.bool_], classes: int, bound: Ints
     ) -> None:
         """Lay the arrays out for a shape that is at least that of `arrays`, and fill them."""
         self.size, self.features, self.classes, self.class_width = (
@@ -181,14 +190,15 @@ class Forest(Struct, short_loops=True):
         self.position = (
             np.where(nominal, self.numeric_width + np.cumsum(nominal), np.cumsum(~self.nominal)) - 1
         )
-        self.code_room, self.first_code = room, 1 + np.cumsum(room) - room
+        share = int(self.memory_mb * 2**20) // max(size, 1)
+        room = _code_room(bound, share // 4 // (8 * max(self.class_width, 1)))
+        self.code_bound, self.code_room, self.first_code = bound, room, 1 + np.cumsum(room) - room
         self.smoothing = np.where(room > layout.MAX_BRANCHES, MANY_VALUED_SMOOTHING, 1.0)
 
         self.ranges_at = layout.HEADER + layout.CLASS_PARTS * self.class_width
         self.gaussians_at = self.ranges_at + layout.RANGE_PARTS * self.numeric_width
         self.table_at = self.gaussians_at + _class_room(classes) * layout.GAUSSIAN_PARTS * self.numeric_width
         self.block_size = self.table_at + (1 + int(room.sum())) * self.class_width
-        share = int(self.memory_mb * 2**20) // max(size, 1)
         self.node_room = max(share // 4 // (layout.NODE.itemsize + 8 * self.class_width), 1)
         self.block_room = max(share * 3 // 4 // (8 * self.block_size), 1)
 
@@ -254,6 +264,6 @@ def _steps_that_fit(
         if label[step] != PREDICT:
             values = flat(x)[row[step] * forest.features :]
             for index in range(forest.nominals):
-                if values[forest.nominal_features[index]] >= forest.code_room[index]:
+                if values[forest.nominal_features[index]] >= forest.code_bound[index]:
                     return step
     return len(row)

@@ -48,11 +48,13 @@ def pack(forest: "Forest") -> Arrays:
     gaussians = _gaussians(forest)[owner[leaf], block[leaf], label]
     tables = forest.blocks[owner, block, forest.table_at :]
     table, cell = np.nonzero(tables)
+    feature, code = _places(forest.code_room)
+    row_by_bound = (np.cumsum(forest.code_bound) - forest.code_bound)[feature] + code
     kept, values_at = forest.kept_slots, forest.numeric_width + 1
     return {
         "nominal": forest.nominal.copy(),
         "classes": np.array(forest.classes, np.int64),
-        "code_room": forest.code_room.copy(),
+        "code_room": forest.code_bound.copy(),
         "nodes": forest.trees["nodes"].copy(),
         **{name: forest.trees[name].copy() for name in _SETTINGS},
         "uses": forest.ignored[:, forest.position] == 0,
@@ -66,7 +68,7 @@ def pack(forest: "Forest") -> Arrays:
         ].copy(),
         "counts": tables[table, cell],
         "count_leaf": table.astype(np.int32),
-        "count_row": (cell // max(forest.class_width, 1) - 1).astype(np.int32),
+        "count_row": row_by_bound[cell // max(forest.class_width, 1) - 1].astype(np.int32),
         "count_class": (cell % max(forest.class_width, 1)).astype(np.uint8),
         "rows": forest.rows[:kept, values_at : values_at + forest.features].copy(),
         "reached": forest.reached[:kept].copy(),
@@ -153,10 +155,10 @@ def _unpack_blocks(
     kept = stays[leaf]
     _gaussians(forest)[tree[leaf[kept]], block[leaf[kept]], label[kept]] = gaussians[kept]
 
-    kept = stays[arrays["count_leaf"]]
+    feature, code = (column[arrays["count_row"]] for column in _places(arrays["code_room"]))
+    kept = stays[arrays["count_leaf"]] & (code < forest.code_room[feature])
     leaf, label = arrays["count_leaf"][kept], arrays["count_class"][kept]
-    feature, code = _places(arrays["code_room"])
-    row = (forest.first_code[feature] + code)[arrays["count_row"][kept]]
+    row = (forest.first_code[feature] + code)[kept]
     forest.blocks[tree[leaf], block[leaf], forest.table_at + row * forest.class_width + label] = arrays[
         "counts"
     ][kept]
