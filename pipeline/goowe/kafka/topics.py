@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import (
@@ -146,6 +147,10 @@ def _offsets(
                 raise KafkaException(KafkaError(KafkaError.LEADER_NOT_AVAILABLE))
         except KafkaException as error:
             _pause_or_raise(error, deadline)
+            # librdkafka's admin client would go on asking an old leader, with an old epoch, for minutes.
+            with suppress(KafkaException):
+                for topic in {partition.topic for partition in asked}:
+                    admin.list_topics(topic, timeout=3)
     return {partition: found[partition] for partition in wanted}
 
 
