@@ -11,8 +11,9 @@ from goowe.errors import GooweError
 from goowe.learners.arrays import Saved, prefixed
 from goowe.learners.base import PREDICT, Arrays, Learner, Outcome, Steps
 from goowe.learners.plus_additive import Additive, learn_additive, score_additive
+from goowe.learners.plus_balance import Balance, is_sampled, learn_balance, sampling_rate, scale_common
 from goowe.learners.plus_inputs import Inputs, learn_scale, read_row
-from goowe.learners.plus_kalman import Kalman, learn_kalman, score_kalman
+from goowe.learners.plus_kalman import Kalman, learn_kalman, pass_over, score_kalman
 from goowe.learners.plus_labels import Labels, learn_labels, score_labels
 from goowe.learners.plus_neighbours import (
     CANDIDATES,
@@ -34,7 +35,8 @@ from goowe.learners.plus_stacker import (
     SPANS,
     Stacker,
     calibrate,
-    learn_stacker,
+    learn_calibration,
+    learn_weights,
     vote,
 )
 from goowe.learners.plus_trees import Trees, learn_forest, score_forest
@@ -56,6 +58,9 @@ MEMBERS = (
     "class-shares",
 )
 _NEIGHBOURS, _PROTOTYPES, _SLOW, _FAST, _LINEAR, _TREND, _TREES, _LABELS = 0, 1, 2, 3, 4, 5, 6, 8
+# The members that learn every row, however rare a class is.
+_UNSAMPLED = _PROTOTYPES, _SLOW, _FAST, _LABELS, _LABELS + 1, _LABELS + 2
+# A metric is dear to train, and after this many rows some of them are enough.
 _SETTLED = 1000
 
 
@@ -69,6 +74,7 @@ class _Ensemble(Struct):
     trend: Kalman
     trees: Trees
     labels: Labels
+    balance: Balance
     served: Served
     stacker: Stacker
 
@@ -118,6 +124,7 @@ class GoowePlus(Learner):
         state.slow, state.fast = Additive(rate=0.15), Additive(rate=1.0)
         state.linear = Kalman(most_slots=31, averages=0, wander=3e-5, flips=0.07)
         state.trend = Kalman(most_slots=10, averages=3, wander=5e-5, flips=0.05)
+        state.balance = Balance(seed)
         state.served, state.stacker, state.log = Served(), Stacker(len(MEMBERS)), WeightRecorder()
         state.muted, state.muted_count = np.flatnonzero([name in muted for name in MEMBERS]), len(muted)
         self.widen(np.zeros(0, np.bool_), 0)
@@ -165,31 +172,38 @@ class GoowePlus(Learner):
         self._state.scores, self._state.served_scores = np.zeros((2, classes, COLUMNS))
 
 
-@linked
-def _look_at(ensemble: _Ensemble, instance: Floats) -> None:
-    """The scoring that learning needs too."""
-    inputs, scores = ensemble.inputs, ensemble.scores
-    read_row(inputs, instance)
-    search(ensemble.prototypes, inputs)
-    score_additive(ensemble.slow, inputs, scores[_SLOW:])
-    score_additive(ensemble.fast, inputs, scores[_FAST:])
-    score_forest(ensemble.trees, instance, scores[_TREES:])
+@inlined()
+def _read(ensemble: _Ensemble, instance: Floats) -> None:
+    """The scoring that learning any row needs."""
+    read_row(ensemble.inputs, instance)
+    search(ensemble.prototypes, ensemble.inputs)
+    score_additive(ensemble.slow, ensemble.inputs, ensemble.scores[_SLOW:])
+    score_additive(ensemble.fast, ensemble.inputs, ensemble.scores[_FAST:])
 
 
 @linked
 def _score(ensemble: _Ensemble, instance: Floats, in_stream: int) -> None:
     inputs, scores = ensemble.inputs, ensemble.scores
-    _look_at(ensemble, instance)
+    _read(ensemble, instance)
+    score_forest(ensemble.trees, instance, scores[_TREES:])
     search(ensemble.neighbours, inputs)
     score_memory(ensemble.neighbours, scores[_NEIGHBOURS:])
     score_memory(ensemble.prototypes, scores[_PROTOTYPES:])
     score_kalman(ensemble.linear, inputs, scores[_LINEAR:], in_stream)
     score_kalman(ensemble.trend, inputs, scores[_TREND:], in_stream)
     score_labels(ensemble.labels, scores[_LABELS:])
+    for member in _UNSAMPLED:
+        scale_common(ensemble.balance, scores[member:], COLUMNS, ensemble.balance.rate)
     for index in range(ensemble.muted_count):
         for label in range(ensemble.labels.classes):
             scores[label * COLUMNS + ensemble.muted[index]] = 0.0
     vote(ensemble.stacker, scores)
+
+
+@inlined()
+def _calibrate(ensemble: _Ensemble, scores: Floats) -> None:
+    # A rare class gives few rows to weigh the members by, so the steadiest one gets a head start.
+    calibrate(ensemble.stacker, scores, _SLOW, 0.5 * (1.0 - ensemble.balance.rate))
 
 
 @inlined()
@@ -206,46 +220,62 @@ def _predict(ensemble: _Ensemble, instance: Floats, serial: int, out: Floats) ->
     _score(ensemble, instance, np.int64(serial >= 0))
     if serial >= 0:
         keep(ensemble.served, serial, ensemble.scores)
-    calibrate(ensemble.stacker, ensemble.scores)
+    _calibrate(ensemble, ensemble.scores)
     for label in range(classes):
-        answer[label] = (
-            ensemble.stacker.probabilities[label] * (1 - classes * LEAST_PROBABILITY) + LEAST_PROBABILITY
-        )
+        answer[label] = ensemble.stacker.probabilities[label]
+    scale_common(ensemble.balance, answer, 1, 1.0 / ensemble.balance.rate)
+    for label in range(classes):
+        answer[label] = answer[label] * (1 - classes * LEAST_PROBABILITY) + LEAST_PROBABILITY
+
+
+@inlined()
+def _train_stacker(ensemble: _Ensemble, scores: Floats, label: int, just_calibrated: bool) -> None:
+    if not just_calibrated:
+        _calibrate(ensemble, scores)
+    learn_calibration(ensemble.stacker, label, sampling_rate(ensemble.balance, label), ensemble.served.delay)
+    if is_sampled(ensemble.balance, label):
+        learn_weights(ensemble.stacker, scores, label)
+
+
+@inlined()
+def _train_on_sample(ensemble: _Ensemble, instance: Floats, label: int, just_scored: bool) -> None:
+    inputs, neighbours = ensemble.inputs, ensemble.neighbours
+    if neighbours.learned % 2 == 0 or neighbours.learned < _SETTLED:
+        if not just_scored:
+            search(neighbours, inputs)
+        learn_attention(neighbours, inputs, label)
+    remember_row(neighbours, inputs, label)
+    learn_kalman(ensemble.linear, inputs, label)
+    learn_kalman(ensemble.trend, inputs, label)
+    if not just_scored:
+        score_forest(ensemble.trees, instance, ensemble.scores[_TREES:])
+    learn_forest(ensemble.trees, label, neighbours.log_weights)
 
 
 @inlined()
 def _learn(ensemble: _Ensemble, instance: Floats, serial: int, label: int, just_scored: bool) -> None:
-    inputs, stacker, learned = ensemble.inputs, ensemble.stacker, ensemble.labels.learned
-    # The metrics are dear to train, and once they have settled a sample of the rows is enough.
-    trains_neighbours = learned % 2 == 0 or learned < _SETTLED
-    trains_prototypes = learned % 4 == 1 or learned < _SETTLED
-
+    inputs, prototypes = ensemble.inputs, ensemble.prototypes
     history = recall(ensemble.served, serial, ensemble.served_scores)
     if history in (NEVER_SERVED, LOST):
         _score(ensemble, instance, np.int64(history == NEVER_SERVED))
-        calibrate(stacker, ensemble.scores)
-        learn_stacker(stacker, ensemble.scores, label, ensemble.served.delay)
-    elif not just_scored:
-        _look_at(ensemble, instance)
-        if trains_neighbours:
-            search(ensemble.neighbours, inputs)
-    if history == FOUND:
-        if not just_scored:
-            calibrate(stacker, ensemble.served_scores)
-        learn_stacker(stacker, ensemble.served_scores, label, ensemble.served.delay)
+        _train_stacker(ensemble, ensemble.scores, label, False)
+        just_scored = True
+    elif history == FOUND:
+        _train_stacker(ensemble, ensemble.served_scores, label, just_scored)
+    if not just_scored:
+        _read(ensemble, instance)
 
-    if trains_neighbours:
-        learn_attention(ensemble.neighbours, inputs, label)
-    remember_row(ensemble.neighbours, inputs, label)
-    if trains_prototypes:
-        learn_attention(ensemble.prototypes, inputs, label)
-    merge_row(ensemble.prototypes, inputs, label)
+    if is_sampled(ensemble.balance, label):
+        _train_on_sample(ensemble, instance, label, just_scored)
+    else:
+        pass_over(ensemble.trend, inputs)
+    if prototypes.learned % 4 == 1 or prototypes.learned < _SETTLED:
+        learn_attention(prototypes, inputs, label)
+    merge_row(prototypes, inputs, label)
     learn_additive(ensemble.slow, label)
     learn_additive(ensemble.fast, label)
-    learn_kalman(ensemble.linear, inputs, label)
-    learn_kalman(ensemble.trend, inputs, label)
-    learn_forest(ensemble.trees, label, ensemble.neighbours.log_weights)
     learn_labels(ensemble.labels, label)
+    learn_balance(ensemble.balance, label)
     learn_scale(inputs)
 
 

@@ -113,6 +113,12 @@ def score_kalman(model: Kalman, inputs: Inputs, column: Floats, advance: int) ->
     write_column(column, model.margins, model.classes)
 
 
+@inlined()
+def pass_over(model: Kalman, inputs: Inputs) -> None:
+    """A labelled row that is not learned still joins the moving averages."""
+    _find_margins(model, inputs, LABELLED, 1)
+
+
 @linked
 def learn_kalman(model: Kalman, inputs: Inputs, label: int) -> None:
     _find_margins(model, inputs, LABELLED, 1)

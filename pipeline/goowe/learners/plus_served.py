@@ -15,7 +15,7 @@ from goowe.learners.structs import Floats, Ints, inlined, linked
 ROOM = 2048
 
 # What `recall` can say of a labelled row.
-FOUND, NEVER_SERVED, LOST, NOT_SAMPLED = range(4)
+FOUND, NEVER_SERVED, LOST, NOT_KEPT = range(4)
 
 
 class Served(Part):
@@ -107,7 +107,7 @@ def recall(served: Served, serial: int, scores: Floats) -> int:
             high = middle
     place = (served.first + low) % ROOM
     if low == served.count or served.serials[place] != serial:
-        return LOST if serial <= served.lost and _is_sampled(served, serial) else NOT_SAMPLED
+        return LOST if serial <= served.lost and _is_sampled(served, serial) else NOT_KEPT
     kept = served.scores[place * served.cells :]
     for cell in range(served.cells):
         scores[cell] = kept[cell]

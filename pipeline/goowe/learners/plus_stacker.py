@@ -108,8 +108,8 @@ def vote(stacker: Stacker, scores: Floats) -> None:
 
 
 @linked
-def calibrate(stacker: Stacker, scores: Floats) -> None:
-    """Set `stacker.probabilities` from scores and their votes."""
+def calibrate(stacker: Stacker, scores: Floats, favourite: int, favour: float) -> None:
+    """Set `stacker.probabilities`. An exponent of `favour` goes from the votes to the member `favourite`."""
     confidence, level = 0.0, 1
     for label in range(stacker.classes):
         confidence = max(confidence, scores[label * COLUMNS + FIRST_VOTE + REPORTED_SPAN])
@@ -125,7 +125,9 @@ def calibrate(stacker: Stacker, scores: Floats) -> None:
             logit = multiply_add(
                 logs, load(exponents, column) + load(exponents, level * COLUMNS + column), logit
             )
-        stacker.probabilities[label] = total(logit) + stacker.offsets[label]
+        own = stacker.logs[label * COLUMNS :]
+        lead = own[favourite] / _MEMBER_SCALE - own[FIRST_VOTE]
+        stacker.probabilities[label] = total(logit) + stacker.offsets[label] + favour * lead
     softmax(stacker.probabilities, stacker.classes)
 
 
@@ -163,7 +165,7 @@ def _solve_spans(stacker: Stacker) -> None:
 
 
 @linked
-def learn_stacker(stacker: Stacker, scores: Floats, label: int, delay: float) -> None:
+def learn_calibration(stacker: Stacker, label: int, weight: float, delay: float) -> None:
     """Learn the scores that were calibrated last."""
     # The later the labels, the less the latest of them say of the rows that are being served now.
     haste = max(1.0 / (1.0 + delay / 32), 0.01)
@@ -173,12 +175,16 @@ def learn_stacker(stacker: Stacker, scores: Floats, label: int, delay: float) ->
         slope = splat(0.0)
         for other in range(stacker.classes):
             slope = multiply_add(
-                load(stacker.logs, other * COLUMNS + column), excess[other] * math.log(2.0), slope
+                load(stacker.logs, other * COLUMNS + column), excess[other] * weight * math.log(2.0), slope
             )
         for at in (column, stacker.level * COLUMNS + column):
             _descend(stacker.exponents[at:], stacker.exponent_errors[at:], slope, _RATE * haste)
     for c in range(0, stacker.classes, LANES):
-        _descend(stacker.offsets[c:], stacker.offset_errors[c:], load(excess, c), _RATE * haste)
+        _descend(stacker.offsets[c:], stacker.offset_errors[c:], load(excess, c) * weight, _RATE * haste)
+
+
+@linked
+def learn_weights(stacker: Stacker, scores: Floats, label: int) -> None:
     add_row(stacker.window, scores, label)
     if stacker.window.rows == _SOLVE_EVERY:
         _solve_spans(stacker)
