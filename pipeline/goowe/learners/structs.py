@@ -124,7 +124,7 @@ def _unbox_struct(struct: StructType, value: Any, c: Any) -> NativeValue:
 class _FieldTypes(templates.AttributeTemplate):
     key = StructType
 
-    def generic_resolve(self, struct: StructType, name: str) -> types.Type | None:
+    def generic_resolve(self, struct: StructType, name: str) -> types.Type | None:  # type: ignore[override]
         return struct.fields.get(name)
 
 
