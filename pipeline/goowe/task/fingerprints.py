@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from goowe.jit import kernel
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _mix(value: np.uint64) -> np.uint64:
     """The finaliser of SplitMix64."""
     value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

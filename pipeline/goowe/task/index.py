@@ -64,12 +64,12 @@ def _rehash(old_buckets: NDArray[np.int32], index: Index) -> None:
             at = following
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _bucket(index: Index, entry: Any) -> np.int64:
     return np.int64(entry["key_high"] & np.uint64(len(index.buckets) - 1))
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def find(index: Index, entry: Any) -> Any:
     """The latest node with the entry's key, or NONE. That node's `newer` is the oldest."""
     at = np.int64(index.buckets[_bucket(index, entry)])
@@ -81,7 +81,7 @@ def find(index: Index, entry: Any) -> Any:
     return at
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def copy_facts(source: Any, target: Any) -> None:
     target["serial"] = source["serial"]
     target["time"] = source["time"]
@@ -91,7 +91,7 @@ def copy_facts(source: Any, target: Any) -> None:
     target["label"] = source["label"]
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _replace_in_bucket(index: Index, old: Any, new: Any) -> None:
     """Put `new` in the place of `old`, or with NONE take `old` out."""
     nodes = index.nodes
@@ -109,7 +109,7 @@ def _replace_in_bucket(index: Index, old: Any, new: Any) -> None:
     nodes[at]["next_in_bucket"] = following
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def append(index: Index, entry: Any) -> Any:
     """Add the entry at the end of the queue, and return its node."""
     nodes, head = index.nodes, index.head
@@ -144,7 +144,7 @@ def append(index: Index, entry: Any) -> Any:
     return at
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def unkey(index: Index, at: Any) -> None:
     """Hide a node from `find`; it keeps its place in the queue."""
     nodes = index.nodes
@@ -160,7 +160,7 @@ def unkey(index: Index, at: Any) -> None:
     nodes[at]["older"] = NONE
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def remove(index: Index, at: Any) -> None:
     nodes, head = index.nodes, index.head
     unkey(index, at)

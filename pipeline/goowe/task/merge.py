@@ -92,7 +92,7 @@ class Merger:
         return Step(self.sides[0].take(len(order) - label_count), self.sides[1].take(label_count), order)
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _steady_time(queue: _Queue, at: int) -> int:
     """The median of a record's time and its neighbours': its own, unless that is wild."""
     time = queue.times[at]
@@ -102,7 +102,7 @@ def _steady_time(queue: _Queue, at: int) -> int:
     return time if after < before else min(max(before, time), after)
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _may_go_alone(queue: _Queue, at: int, other: _Queue, last_step: int) -> bool:
     if queue.steps[at] < 0:
         return not other.more

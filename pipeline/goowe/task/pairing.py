@@ -117,7 +117,7 @@ def pair(
     _count_sizes(state)
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _tick(scalars: NDArray[np.int64], time: Any) -> Any:
     """The stream's time: the median of the latest records' times, which one or two wild ones cannot move."""
     scalars[_TIMES + scalars[_TICKS] % CLOCK_RECORDS] = time
@@ -133,20 +133,20 @@ def _tick(scalars: NDArray[np.int64], time: Any) -> Any:
     return max(min(low, high), min(max(low, high), e))
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _emit(log: Log, kind: Any, serial: Any, label: Any) -> None:
     event = log.events[log.cursor[0]]
     event["kind"], event["serial"], event["label"], event["arrival"] = kind, serial, label, log.cursor[2]
     log.cursor[0] += 1
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _count_sizes(state: State) -> None:
     state.counts[ROWS_PENDING] = state.rows.head[SIZE]
     state.counts[LABELS_WAITING] = state.labels.head[SIZE]
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _first_is_due(index: Index, clock: Any, window: Any) -> bool:
     """Whether the first entry has left the window. One stamped in the future goes with those behind it."""
     at = index.head[FIRST]
@@ -162,7 +162,7 @@ def _first_is_due(index: Index, clock: Any, window: Any) -> bool:
     return False
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _expire(state: State, rules: Rules, log: Log, clock: Any) -> None:
     while _first_is_due(state.rows, clock, rules.window):
         at = state.rows.head[FIRST]
@@ -176,7 +176,7 @@ def _expire(state: State, rules: Rules, log: Log, clock: Any) -> None:
         _give_up_first_label(state, log, np.int64(ROWLESS))
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _finish_row(state: State, rules: Rules, log: Log, at: Any) -> None:
     """Let a row go, and learn it if it has a label."""
     serial, label = state.rows.nodes[at]["serial"], np.int64(state.rows.nodes[at]["label"])
@@ -191,7 +191,7 @@ def _finish_row(state: State, rules: Rules, log: Log, at: Any) -> None:
             log.cursor[1] += 1
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _refuse(state: State, log: Log, cause: Any, serial: Any) -> None:
     state.counts[LABELS_REFUSED] += 1
     if cause == LATE:
@@ -206,7 +206,7 @@ def _give_up_first_label(state: State, log: Log, cause: Any) -> None:
     remove(state.labels, at)
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _remember(recent: Index, row: Any, label: Any) -> None:
     at = find(recent, row)
     if at != NONE:
@@ -216,7 +216,7 @@ def _remember(recent: Index, row: Any, label: Any) -> None:
     recent.nodes[append(recent, row)]["label"] = label
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _join(state: State, rules: Rules, log: Log, at: Any, label: Any) -> None:
     row = state.rows.nodes[at]
     state.counts[LABELS_JOINED] += 1
@@ -230,12 +230,12 @@ def _join(state: State, rules: Rules, log: Log, at: Any, label: Any) -> None:
         _emit(log, np.int64(HOLD), row["serial"], label)
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _sampled(state: State, entry: Any) -> Any:
     return np.int64(entry["key_low"]) < (1 << 32) >> state.scalars[_HALVINGS]
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _adjust_sample(state: State, rules: Rules, log: Log) -> None:
     """Keep the pending rows under the limit, as a sample by key, which labels can be told to be outside."""
     rows = state.rows
@@ -256,7 +256,7 @@ def _adjust_sample(state: State, rules: Rules, log: Log) -> None:
             at = following
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _is_pending_already(rows: Index, entry: Any) -> bool:
     latest = at = find(rows, entry)
     for _ in range(_DUPLICATE_SEARCH if latest != NONE else 0):
@@ -268,7 +268,7 @@ def _is_pending_already(rows: Index, entry: Any) -> bool:
     return False
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _take_row(state: State, rules: Rules, log: Log, entry: Any) -> None:
     _emit(log, np.int64(PREDICT), entry["serial"], np.int64(NONE))
     _adjust_sample(state, rules, log)
@@ -290,7 +290,7 @@ def _take_row(state: State, rules: Rules, log: Log, entry: Any) -> None:
     _emit(log, np.int64(RELEASE_ROW), entry["serial"], np.int64(NONE))
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _take_label(state: State, rules: Rules, log: Log, entry: Any, own_time: Any) -> None:
     serial = entry["serial"]
     latest = find(state.rows, entry)
