@@ -58,7 +58,9 @@ def _cached(name: str, title: str, choose: _Choice) -> Path:
                 shutil.move(file, staged)
             else:
                 with tarfile.open(file) as archive:
-                    archive.extractall(staged, filter="data")
+                    # Debian 12's Python 3.11.2 has no filters.
+                    archive.extraction_filter = getattr(tarfile, "data_filter", None)
+                    archive.extractall(staged)
         try:
             staged.rename(folder)
         except OSError:
