@@ -122,8 +122,8 @@ def ensds(members, rows):
     ("name", "rule"), {"aue2": aue2, "awe": awe, "learn-nse": learn_nse, "ensds": ensds}.items()
 )
 def test_a_chunk_ensemble_follows_its_paper(name, rule):
-    served = prequential(started(name, base="naive-bayes", members=ROOM, chunk_size=CHUNK)).probabilities
-    members = []
+    learner = started(name, base="naive-bayes", members=ROOM, chunk_size=CHUNK, folds=10 * (rule is awe))
+    served, members = prequential(learner).probabilities, []
     for rows in np.arange(len(Y) - CHUNK).reshape(-1, CHUNK):
         rule(members, rows)
         expected = vote(members, rows + CHUNK, hard=rule in (learn_nse, ensds))

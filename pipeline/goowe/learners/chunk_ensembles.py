@@ -210,12 +210,11 @@ class Aue2(BaseModel, Committee):
 
 @dataclass(kw_only=True, eq=False)
 class Awe(Aue2):
-    """The Accuracy Weighted Ensemble (Wang, Fan, Yu and Han, 2003)."""
+    """The Accuracy Weighted Ensemble (Wang, Fan, Yu and Han, 2003), which has `folds=10` in its paper."""
 
     vote: str = "awe"
     replace: str = "awe"
     update: bool = False
-    folds: int = 10
 
 
 @dataclass(kw_only=True, eq=False)

@@ -27,8 +27,6 @@ from goowe.learners.weight_log import report_is_due
 ALONE, BAGGING, LEVERAGING, BOOSTING, DWM, OAUE = range(6)
 
 _TINY = 1e-9
-# The detectors test on the same rows. One restart a test lags behind a drift, and many forget too much.
-_MOST_RESTARTS = 2
 
 
 class Online(Struct):
@@ -154,12 +152,12 @@ def _weigh_boosted(online: Online) -> None:
 
 @inlined()
 def _review_detectors(online: Online, label: int) -> bool:
-    """For each member whose error rises, the member with the greatest error starts afresh."""
+    """If any member's error rises, the worst member starts afresh; if every member's does, the worst two."""
     members, alarms = online.members, 0
     for member in range(members.count):
         wrong = 1.0 if members.choices[member] != label else 0.0
         alarms += adwin_add(online.detectors[member * ADWIN_SIZE :], wrong, online.delta, True) > 0
-    for _ in range(min(alarms, _MOST_RESTARTS)):
+    for _ in range(min(alarms, 1 + (alarms == members.count))):
         worst, greatest = 0, -1.0
         for member in range(members.count):
             error = adwin_mean(online.detectors[member * ADWIN_SIZE :])
