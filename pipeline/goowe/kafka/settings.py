@@ -5,7 +5,7 @@ import re
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -27,6 +27,20 @@ KINDS = (*INPUTS, *OUTPUTS, *STATE, *REPARTITIONED, "schemas")
 _LONGEST_TOPIC = 249
 _SECONDS_IF_REFUSED = 3
 _SECONDS_IF_SILENT = 10
+NOT_YET = (
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+    KafkaError.UNKNOWN_LEADER_EPOCH,
+    KafkaError.FENCED_LEADER_EPOCH,
+    KafkaError._TRANSPORT,
+    KafkaError._TIMED_OUT,
+)
+
+
+class Unanswered(GooweError):
+    """Kafka could not answer just now, as while a broker is down."""
 
 
 class _ClientLog(logging.LoggerAdapter):
@@ -133,16 +147,18 @@ class Cluster:
         """An admin client that the cluster has answered, or else an error that says why it has not."""
         errors: deque[KafkaError] = deque(maxlen=50)
         admin = self._open(AdminClient, {"error_cb": errors.append, "allow.auto.create.topics": False})
-        answer = admin.describe_cluster(request_timeout=_SECONDS_IF_SILENT)
-        started = time.monotonic()
-        while not answer.done():
-            admin.poll(0.01)
-            down = any(error.code() == KafkaError._ALL_BROKERS_DOWN for error in errors)
+        started, waited = time.monotonic(), 0.0
+        while waited < _SECONDS_IF_SILENT:
+            # Any broker can answer this; a description of the cluster may be asked of one that is down.
+            with suppress(KafkaException):
+                admin.list_topics(self.topic("features"), timeout=0.5 + waited / 2)
+                return admin
+            admin.poll(0)
+            failures = " ".join(error.str() for error in errors)
+            all_down = all(address.strip() in failures for address in self.broker.split(","))
             waited = time.monotonic() - started
-            if any(map(security.is_refusal, errors)) or (down and waited > _SECONDS_IF_REFUSED):
+            if any(map(security.is_refusal, errors)) or (all_down and waited > _SECONDS_IF_REFUSED):
                 break
-        if answer.done() and answer.exception() is None:
-            return admin
         raise GooweError(self.redact(security.explain_failure(self.broker, list(errors), self.properties)))
 
     def aiokafka_security(self) -> dict[str, Any]:
@@ -156,7 +172,10 @@ class Cluster:
             yield
         except KafkaException as error:
             cause = error.args[0].str() if isinstance(error.args[0], KafkaError) else str(error)
-            raise GooweError(self.redact(f"Cannot {what}: {' '.join(cause.split())}")) from None
+            passing = isinstance(error.args[0], KafkaError) and error.args[0].code() in NOT_YET
+            raise (Unanswered if passing else GooweError)(
+                self.redact(f"Cannot {what}: {' '.join(cause.split())}")
+            ) from None
 
     def _open(self, client: Callable[[dict[str, Any]], Client], config: dict[str, Any]) -> Client:
         with self.doing("use the Kafka properties"):

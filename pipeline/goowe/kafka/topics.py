@@ -16,7 +16,7 @@ from confluent_kafka.admin import (
 from confluent_kafka.cimpl import NewTopic
 
 from goowe.errors import GooweError
-from goowe.kafka.settings import INPUTS, REPARTITIONED, STATE, Cluster
+from goowe.kafka.settings import INPUTS, NOT_YET, REPARTITIONED, STATE, Cluster
 
 Partition = tuple[str, int]
 
@@ -26,16 +26,6 @@ _KEEP_ALL = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes"
 _SMALL_SEGMENTS = {"segment.bytes": str(8 * 1024 * 1024)}
 _LARGEST = "max.message.bytes"
 _HEADER_ROOM = 64 * 1024
-_NOT_YET = (
-    KafkaError.UNKNOWN_TOPIC_OR_PART,
-    KafkaError.LEADER_NOT_AVAILABLE,
-    KafkaError.NOT_LEADER_FOR_PARTITION,
-    KafkaError.OFFSET_NOT_AVAILABLE,
-    KafkaError.UNKNOWN_LEADER_EPOCH,
-    KafkaError.FENCED_LEADER_EPOCH,
-    KafkaError._TRANSPORT,
-    KafkaError._TIMED_OUT,
-)
 
 
 class Forbidden(GooweError):
@@ -155,7 +145,7 @@ def _offsets(
 
 
 def _pause_or_raise(error: KafkaException, deadline: float) -> None:
-    if error.args[0].code() not in _NOT_YET or time.monotonic() > deadline:
+    if error.args[0].code() not in NOT_YET or time.monotonic() > deadline:
         raise error
     time.sleep(0.05)
 

@@ -16,7 +16,7 @@ from confluent_kafka import KafkaException
 
 from goowe.jit import cache_root
 from goowe.kafka.schemas import Schemas
-from goowe.kafka.settings import INPUTS, OUTPUTS, REPARTITIONED, STATE
+from goowe.kafka.settings import INPUTS, OUTPUTS, REPARTITIONED, STATE, Unanswered
 from goowe.kafka.topics import end_offsets, ensure_inputs, ensure_topics, partitions_of
 from goowe.task.spill import Budget
 from goowe.web.server import add_pages, listen
@@ -33,6 +33,7 @@ from goowe.worker.warmup import warm_up_worker
 log = logging.getLogger(__name__)
 
 _LEAVE_SECONDS = 40
+_START_RETRIES = 3
 
 
 def run_worker(options: WorkerOptions) -> None:
@@ -42,7 +43,7 @@ def run_worker(options: WorkerOptions) -> None:
             logging.INFO if log.isEnabledFor(logging.DEBUG) else logging.CRITICAL
         )
     listener = listen(options.web_host, options.web_port)
-    context = _prepare(options)
+    context = _prepare_patiently(options)
     # Millions of short-lived records would have the collector scan every loaded module again and again.
     gc.freeze()
     gc.set_threshold(200_000, 20, 100)
@@ -52,6 +53,15 @@ def run_worker(options: WorkerOptions) -> None:
         asyncio.run(_serve(context, Path(folder), listener))
     if context.failure is not None:
         raise context.failure
+
+
+def _prepare_patiently(options: WorkerOptions) -> Context:
+    for _ in range(_START_RETRIES):
+        try:
+            return _prepare(options)
+        except Unanswered as error:
+            log.warning("%s. Trying again.", str(error).rstrip("."))
+    return _prepare(options)
 
 
 def _prepare(options: WorkerOptions) -> Context:
