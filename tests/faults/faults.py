@@ -1,6 +1,5 @@
 """The kinds of fault, and the workers and brokers that they strike."""
 
-import contextlib
 import shutil
 import signal
 import tempfile
@@ -49,13 +48,15 @@ class Site:
 
     def partitions_of(self, worker):
         """Its partitions; None while the group rebalances or cannot be asked."""
-        with contextlib.suppress(KafkaException):
+        try:
             if members := owners(describe_group(self._admin, self.cluster.name)):
                 return [
                     at
                     for at, member in members.items()
                     if member.client_id.endswith(f"-{worker.process.pid}")
                 ]
+        except KafkaException:
+            self._admin = self.cluster.admin()
         return None
 
     def victim(self):

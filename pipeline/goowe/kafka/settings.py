@@ -34,6 +34,7 @@ NOT_YET = (
     KafkaError.OFFSET_NOT_AVAILABLE,
     KafkaError.UNKNOWN_LEADER_EPOCH,
     KafkaError.FENCED_LEADER_EPOCH,
+    KafkaError._NOENT,  # "No leaders found"
     KafkaError._TRANSPORT,
     KafkaError._TIMED_OUT,
 )

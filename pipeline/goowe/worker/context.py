@@ -1,16 +1,21 @@
 """What all the partitions of one worker share."""
 
 import threading
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from confluent_kafka.admin import AdminClient
 
+from goowe.errors import GooweError
 from goowe.kafka.schemas import Schemas
 from goowe.task.spill import Budget
 from goowe.worker.options import WorkerOptions
 from goowe.worker.outputs import Outputs
 from goowe.worker.watch import Watch
+
+_RENEWAL_SECONDS = 5
 
 
 @dataclass
@@ -26,6 +31,14 @@ class Context:
     watch: Watch = field(default_factory=Watch)
     failure: BaseException | None = None
     on_failure: Callable[[], object] = lambda: None
+    _admin_renewed: float = 0
+
+    def renew_admin(self) -> None:
+        """After trouble: librdkafka's admin client can cling to a picture of the cluster that is long gone."""
+        if time.monotonic() - self._admin_renewed > _RENEWAL_SECONDS:
+            self._admin_renewed = time.monotonic()
+            with suppress(GooweError):
+                self.admin = self.options.cluster.admin()
 
     def fail(self, error: BaseException) -> None:
         """End the worker; nothing more is committed."""

@@ -117,7 +117,7 @@ async def _run_app(worker: Worker) -> None:
 
 def _wait_until_caught_up(context: Context) -> None:
     """Returns once the group has committed all that the inputs held at the start."""
-    options, admin = context.options, context.admin
+    options = context.options
     workers, repartitioner = options.cluster.groups
     stages = [(repartitioner, context.input_counts)] if options.repartition else []
     for group, counts in [*stages, (workers, dict.fromkeys(options.inputs, context.tasks))]:
@@ -125,7 +125,7 @@ def _wait_until_caught_up(context: Context) -> None:
         with GroupOffsets(options.cluster, group) as offsets:
             while not context.ending.wait(0.1):
                 with contextlib.suppress(KafkaException):
-                    ends = ends or end_offsets(admin, places, committed=True)
+                    ends = ends or end_offsets(context.admin, places, committed=True)
                     committed = offsets.of(places)
                     if all(committed.get(place, -1) >= end for place, end in ends.items()):
                         break

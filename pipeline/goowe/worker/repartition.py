@@ -1,5 +1,6 @@
 """Copies both inputs, exactly once and in order of time, into two topics that are partitioned alike."""
 
+import gc
 import logging
 import threading
 import time
@@ -82,11 +83,13 @@ class Repartitioner:
                 if is_hopeless(error):
                     self._context.fail(GooweError(f"Kafka refuses the repartitioning: {cause}"))
                 log.warning("Repartitioning will go on from its last commit: %s", cause)
+                self._context.renew_admin()
             except BaseException as error:
                 if not self._context.ending.is_set():
                     self._context.fail(error)
                 return
             time.sleep(0.2)
+            gc.collect()  # Frees the old producer, as in the runner.
 
     def _copy(self, producer: Producer, consumer: Consumer) -> None:
         """Returns when the runner stops, or when an input has gained partitions."""

@@ -1,5 +1,6 @@
 """One partition's thread: recover the task, step it through what the agents bring, and commit."""
 
+import gc
 import logging
 import threading
 import time
@@ -85,6 +86,7 @@ class Runner:
                         "Partition %d will be recovered from its checkpoint: %s", self.partition, cause
                     )
                 in_doubt = True
+                self.context.renew_admin()
             except BaseException as error:
                 if not self.context.ending.is_set() or not isinstance(error, GooweError):
                     self.context.fail(error)
@@ -94,6 +96,7 @@ class Runner:
                 self.table.clear()
                 self.settled.set()
             self.sleep(_RETRY_SECONDS)
+            gc.collect()  # An exception's cycles would keep the old producer alive, with all its threads.
 
     def _own(self) -> None:
         cluster, started = self.context.options.cluster, time.monotonic()
