@@ -172,13 +172,13 @@ def newer_checkpoint(site):
 FAULTS = {
     fault.__name__.replace("_", "-"): (fault, share)
     for fault, share in [
-        (kill, 5),
-        (kill_in_snapshot, 4),
-        (lose_disk, 2),
-        (freeze, 5),
-        (join_or_leave, 5),
-        (restart_broker, 1),
-        (lose_broker, 1),
+        (kill, 8),
+        (kill_in_snapshot, 6),
+        (lose_disk, 3),
+        (freeze, 14),
+        (join_or_leave, 6),
+        (restart_broker, 2),
+        (lose_broker, 2),
         (other_settings, 1),
         (damaged_checkpoint, 1),
         (newer_checkpoint, 1),

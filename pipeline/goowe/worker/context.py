@@ -34,7 +34,7 @@ class Context:
     _admin_renewed: float = 0
 
     def renew_admin(self) -> None:
-        """After trouble: librdkafka's admin client can cling to a picture of the cluster that is long gone."""
+        """After trouble: librdkafka's admin client can cling to an old picture of the cluster."""
         if time.monotonic() - self._admin_renewed > _RENEWAL_SECONDS:
             self._admin_renewed = time.monotonic()
             with suppress(GooweError):
