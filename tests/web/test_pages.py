@@ -13,11 +13,14 @@ from urllib.request import ProxyHandler, Request, build_opener
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from goowe.errors import GooweError
 from goowe.kafka.settings import Cluster
 from goowe.web.metrics import METRICS
+from goowe.worker.main import run_worker
+from goowe.worker.options import WorkerOptions
 from goowe.worker.status import status
 from tests.worker import harness
-from tests.worker.harness import Process, counts, goowe, send, wait_for
+from tests.worker.harness import Process, counts, send, wait_for
 
 MARKUP = "<img src=x onerror=alert(1)>"
 SECRET = "the-registry-s-password"
@@ -81,13 +84,9 @@ def site(broker, tmp_path_factory):
     folder, cluster = tmp_path_factory.mktemp("web"), Cluster(broker, f"web-{uuid.uuid4().hex[:10]}")
     with socket.socket() as absent_registry, pytest.MonkeyPatch.context() as patch:
         absent_registry.bind(("127.0.0.1", 0))
-        properties = folder / "client.properties"
-        properties.write_text(
-            f"schema.registry.url=http://127.0.0.1:{absent_registry.getsockname()[1]}\n"
-            f"basic.auth.user.info=alice:{SECRET}\n"
-        )
+        registry = f"http://alice:{SECRET}@127.0.0.1:{absent_registry.getsockname()[1]}"
         python, _, _, *words = harness.command_line("worker", cluster)
-        words += ["--properties", str(properties), "--output-format", "json"]
+        words += ["--registry", registry, "--output-format", "json"]
         patch.setattr(
             harness, "command_line", lambda *_: [python, "-c", HANGING_WORKER, folder / "hang", *words]
         )
@@ -133,12 +132,12 @@ def test_it_serves_loopback_alone_and_none_of_faust_s_pages(site):
     assert site.get("/state?partition=-1x&recent")[0] == 200
     assert "default-src 'none'" in site.get("/")[2]["Content-Security-Policy"]
     assert SECRET not in site.get("/state")[1] + site.get("/metrics")[1]
+    assert "[hidden]" in site.get("/state")[1]
 
 
 def test_a_port_in_use_is_one_line(site):
-    [line] = goowe("worker", site.cluster, "--web-port", site.url.rpartition(":")[2], fails=True).splitlines()
-    assert "already in use" in line
-    assert "--web-port" in line
+    with pytest.raises(GooweError, match=r"^Cannot listen .* already in use.*--web-port\.$"):
+        run_worker(WorkerOptions(site.cluster, web_port=int(site.url.rpartition(":")[2])))
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
