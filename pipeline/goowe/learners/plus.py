@@ -10,83 +10,25 @@ from goowe import limits
 from goowe.errors import GooweError
 from goowe.learners.arrays import Saved, prefixed
 from goowe.learners.base import PREDICT, Arrays, Learner, Outcome, Steps
-from goowe.learners.plus_additive import Additive, learn_additive, score_additive
-from goowe.learners.plus_balance import Balance, is_sampled, learn_balance, sampling_rate, scale_common
-from goowe.learners.plus_inputs import Inputs, learn_scale, read_row
-from goowe.learners.plus_kalman import Kalman, learn_kalman, pass_over, score_kalman
-from goowe.learners.plus_labels import Labels, learn_labels, score_labels
+from goowe.learners.plus_additive import Additive
+from goowe.learners.plus_balance import Balance
+from goowe.learners.plus_inputs import Inputs
+from goowe.learners.plus_kalman import Kalman
+from goowe.learners.plus_labels import Labels
 from goowe.learners.plus_neighbours import (
     CANDIDATES,
     MOST_POINTS,
-    Memory,
-    learn_attention,
-    merge_row,
     new_prototypes,
     new_window,
-    remember_row,
-    score_memory,
-    search,
 )
-from goowe.learners.plus_parts import COLUMNS, Part
-from goowe.learners.plus_served import FOUND, LOST, NEVER_SERVED, Served, keep, note_served, recall
+from goowe.learners.plus_parts import COLUMNS
+from goowe.learners.plus_served import Served
 from goowe.learners.plus_stacker import (
-    LEAST_PROBABILITY,
-    REPORTED_SPAN,
-    SPANS,
     Stacker,
-    calibrate,
-    learn_calibration,
-    learn_weights,
-    vote,
 )
-from goowe.learners.plus_trees import Trees, learn_forest, score_forest
-from goowe.learners.structs import Floats, Ints, Struct, entry, flat, inlined, linked
-from goowe.learners.weight_log import WeightRecorder, begin_report, report_is_due, report_member
-
-# A member's place here is its id, and its column in the scores.
-MEMBERS = (
-    "neighbours",
-    "prototypes",
-    "additive-slow",
-    "additive-fast",
-    "linear",
-    "trend",
-    "trees-veteran",
-    "trees-concept",
-    "last-label",
-    "recent-labels",
-    "class-shares",
-)
-_NEIGHBOURS, _PROTOTYPES, _SLOW, _FAST, _LINEAR, _TREND, _TREES, _LABELS = 0, 1, 2, 3, 4, 5, 6, 8
-# The members that learn every row, however rare a class is.
-_UNSAMPLED = _PROTOTYPES, _SLOW, _FAST, _LABELS, _LABELS + 1, _LABELS + 2
-# A metric is dear to train, and after this many rows some of them are enough.
-_SETTLED = 1000
-
-
-class _Ensemble(Struct):
-    inputs: Inputs
-    neighbours: Memory
-    prototypes: Memory
-    slow: Additive
-    fast: Additive
-    linear: Kalman
-    trend: Kalman
-    trees: Trees
-    labels: Labels
-    balance: Balance
-    served: Served
-    stacker: Stacker
-
-    log: WeightRecorder
-    answered: int  # Predictions written in this call.
-    scores: Floats  # (classes, COLUMNS), of the row that was scored last
-    served_scores: Floats  # The same, of the row whose label has come.
-    muted: Ints
-    muted_count: int
-
-    def parts(self) -> dict[str, Part]:
-        return {name: part for name, part in sorted(vars(self).items()) if isinstance(part, Part)}
+from goowe.learners.plus_steps import MEMBERS, Ensemble, take_steps
+from goowe.learners.plus_trees import Trees
+from goowe.learners.weight_log import WeightRecorder
 
 
 class GoowePlus(Learner):
@@ -118,7 +60,7 @@ class GoowePlus(Learner):
             "mute": mute,
             "seed": seed,
         }
-        self._state = state = _Ensemble()
+        self._state = state = Ensemble()
         state.inputs, state.labels, state.trees = Inputs(), Labels(), Trees(memory_mb, seed)
         state.neighbours, state.prototypes = new_window(neighbours), new_prototypes(prototypes)
         state.slow, state.fast = Additive(rate=0.15), Additive(rate=1.0)
@@ -145,7 +87,7 @@ class GoowePlus(Learner):
             state.log.reserve(len(steps.label) // report_every + 1, len(MEMBERS))
         state.answered = 0
         for begin, end in state.trees.forest.stretches(steps):
-            _take_steps(state, *steps, begin, end, report_every, probabilities)
+            take_steps(state, *steps, begin, end, report_every, probabilities)
         return Outcome(probabilities, state.log.take())
 
     def to_arrays(self) -> Arrays:
@@ -170,144 +112,3 @@ class GoowePlus(Learner):
 
     def _make_scratch(self, classes: int) -> None:
         self._state.scores, self._state.served_scores = np.zeros((2, classes, COLUMNS))
-
-
-@inlined()
-def _read(ensemble: _Ensemble, instance: Floats) -> None:
-    """The scoring that learning any row needs."""
-    read_row(ensemble.inputs, instance)
-    search(ensemble.prototypes, ensemble.inputs)
-    score_additive(ensemble.slow, ensemble.inputs, ensemble.scores[_SLOW:])
-    score_additive(ensemble.fast, ensemble.inputs, ensemble.scores[_FAST:])
-
-
-@linked
-def _score(ensemble: _Ensemble, instance: Floats, in_stream: int) -> None:
-    inputs, scores = ensemble.inputs, ensemble.scores
-    _read(ensemble, instance)
-    score_forest(ensemble.trees, instance, scores[_TREES:])
-    search(ensemble.neighbours, inputs)
-    score_memory(ensemble.neighbours, scores[_NEIGHBOURS:])
-    score_memory(ensemble.prototypes, scores[_PROTOTYPES:])
-    score_kalman(ensemble.linear, inputs, scores[_LINEAR:], in_stream)
-    score_kalman(ensemble.trend, inputs, scores[_TREND:], in_stream)
-    score_labels(ensemble.labels, scores[_LABELS:])
-    for member in _UNSAMPLED:
-        scale_common(ensemble.balance, scores[member:], COLUMNS, ensemble.balance.rate)
-    for index in range(ensemble.muted_count):
-        for label in range(ensemble.labels.classes):
-            scores[label * COLUMNS + ensemble.muted[index]] = 0.0
-    vote(ensemble.stacker, scores)
-
-
-@inlined()
-def _calibrate(ensemble: _Ensemble, scores: Floats) -> None:
-    # A rare class gives few rows to weigh the members by, so the steadiest one gets a head start.
-    calibrate(ensemble.stacker, scores, _SLOW, 0.5 * (1.0 - ensemble.balance.rate))
-
-
-@inlined()
-def _predict(ensemble: _Ensemble, instance: Floats, serial: int, out: Floats) -> None:
-    classes = ensemble.labels.classes
-    answer = out[ensemble.answered * classes :]
-    ensemble.answered += 1
-    if serial >= 0:
-        note_served(ensemble.served, serial)
-    if not ensemble.labels.learned:
-        for label in range(classes):
-            answer[label] = 1 / classes
-        return
-    _score(ensemble, instance, np.int64(serial >= 0))
-    if serial >= 0:
-        keep(ensemble.served, serial, ensemble.scores)
-    _calibrate(ensemble, ensemble.scores)
-    for label in range(classes):
-        answer[label] = ensemble.stacker.probabilities[label]
-    scale_common(ensemble.balance, answer, 1, 1.0 / ensemble.balance.rate)
-    for label in range(classes):
-        answer[label] = answer[label] * (1 - classes * LEAST_PROBABILITY) + LEAST_PROBABILITY
-
-
-@inlined()
-def _train_stacker(ensemble: _Ensemble, scores: Floats, label: int, just_calibrated: bool) -> None:
-    if not just_calibrated:
-        _calibrate(ensemble, scores)
-    learn_calibration(ensemble.stacker, label, sampling_rate(ensemble.balance, label), ensemble.served.delay)
-    if is_sampled(ensemble.balance, label):
-        learn_weights(ensemble.stacker, scores, label)
-
-
-@inlined()
-def _train_on_sample(ensemble: _Ensemble, instance: Floats, label: int, just_scored: bool) -> None:
-    inputs, neighbours = ensemble.inputs, ensemble.neighbours
-    if neighbours.learned % 2 == 0 or neighbours.learned < _SETTLED:
-        if not just_scored:
-            search(neighbours, inputs)
-        learn_attention(neighbours, inputs, label)
-    remember_row(neighbours, inputs, label)
-    learn_kalman(ensemble.linear, inputs, label)
-    learn_kalman(ensemble.trend, inputs, label)
-    if not just_scored:
-        score_forest(ensemble.trees, instance, ensemble.scores[_TREES:])
-    learn_forest(ensemble.trees, label, neighbours.log_weights)
-
-
-@inlined()
-def _learn(ensemble: _Ensemble, instance: Floats, serial: int, label: int, just_scored: bool) -> None:
-    inputs, prototypes = ensemble.inputs, ensemble.prototypes
-    history = recall(ensemble.served, serial, ensemble.served_scores)
-    if history in (NEVER_SERVED, LOST):
-        _score(ensemble, instance, np.int64(history == NEVER_SERVED))
-        _train_stacker(ensemble, ensemble.scores, label, False)
-        just_scored = True
-    elif history == FOUND:
-        _train_stacker(ensemble, ensemble.served_scores, label, just_scored)
-    if not just_scored:
-        _read(ensemble, instance)
-
-    if is_sampled(ensemble.balance, label):
-        _train_on_sample(ensemble, instance, label, just_scored)
-    else:
-        pass_over(ensemble.trend, inputs)
-    if prototypes.learned % 4 == 1 or prototypes.learned < _SETTLED:
-        learn_attention(prototypes, inputs, label)
-    merge_row(prototypes, inputs, label)
-    learn_additive(ensemble.slow, label)
-    learn_additive(ensemble.fast, label)
-    learn_labels(ensemble.labels, label)
-    learn_balance(ensemble.balance, label)
-    learn_scale(inputs)
-
-
-@inlined()
-def _report_weights(ensemble: _Ensemble) -> None:
-    learned = ensemble.labels.learned
-    begin_report(ensemble.log, learned)
-    for member in range(len(MEMBERS)):
-        weight = ensemble.stacker.weights[member * len(SPANS) + REPORTED_SPAN]
-        report_member(ensemble.log, member, member, learned, weight)
-
-
-@entry()
-def _take_steps(
-    ensemble: _Ensemble,
-    x: NDArray[np.float64],
-    serial: NDArray[np.int64],
-    row: NDArray[np.int32],
-    label: NDArray[np.int32],
-    begin: int,
-    end: int,
-    report_every: int,
-    probabilities: NDArray[np.float64],
-) -> None:
-    scored = -1  # The row that the members' scratch is about, which saves scoring it again for its label.
-    for step in range(begin, end):
-        instance = flat(x)[row[step] * ensemble.inputs.features :]
-        if label[step] == PREDICT:
-            _predict(ensemble, instance, serial[row[step]], flat(probabilities))
-            scored = row[step] if ensemble.labels.learned else -1
-            continue
-        _learn(ensemble, instance, serial[row[step]], np.int64(label[step]), scored == row[step])
-        scored = -1
-        if report_is_due(ensemble.labels.learned, report_every, False):
-            _report_weights(ensemble)

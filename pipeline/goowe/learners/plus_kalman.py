@@ -131,7 +131,7 @@ def learn_kalman(model: Kalman, inputs: Inputs, label: int) -> None:
         model.stride,
         model.covariance,
     )
-    rival = np.int64(label == 0)
+    rival = 1 if label == 0 else 0
     for other in range(model.classes):
         if other != label and model.margins[other] > model.margins[rival]:
             rival = other
