@@ -76,7 +76,7 @@ class Health:
                 copied = readers.enter_context(GroupOffsets(cluster, copiers)) if repartitions else None
                 while not context.ending.wait(LOOK_SECONDS):
                     try:
-                        self.note(self._standings(read), copied and self._copying(copied))
+                        self.note(self._standings(read), self._copying(copied))
                     except (KafkaException, GooweError) as error:
                         log.debug("The lag is not known: %s", cluster.redact(str(error)))
         except Exception as error:
@@ -93,8 +93,8 @@ class Health:
         known = {number: pair for number, pair in places.items() if committed.keys() >= set(pair)}
         return {number: _standing(pair, committed, ends) for number, pair in known.items()}
 
-    def _copying(self, group: GroupOffsets) -> Standing | None:
-        if 0 not in self._worker.runners:
+    def _copying(self, group: GroupOffsets | None) -> Standing | None:
+        if group is None or 0 not in self._worker.runners:
             return None
         admin, topics = self._worker.context.admin, self._worker.context.input_counts
         committed = group.of(partitions_of(partition_counts(admin, topics)))

@@ -65,7 +65,8 @@ def labelled_rows(
             unsure = not len(step.labels)
         events, _ = join.pair(rules.settings, rows, join.label_entries(step.labels), step.order)
         lessons = events[(events["kind"] == pairing.LEARN) & (events["serial"] >= 0)]
-        yield Labelled(*np.divmod(lessons["serial"], 1 << _OFFSET_BITS), lessons["label"], join.label_names)
+        partitions, offsets = np.divmod(lessons["serial"], 1 << _OFFSET_BITS)
+        yield Labelled(partitions, offsets, lessons["label"], join.label_names)
 
 
 def _places(features: Inputs, partition: int, repartitioned: bool) -> NDArray[np.int64]:

@@ -47,6 +47,12 @@ class _Pipeline(NamedTuple):
         """The user's feature and label topics."""
         return list(self.entries[0].summary["sources"])
 
+    def schemas(self) -> Schemas:
+        """The inputs' schemas may be published under the name of the pipeline that wrote them."""
+        features, labels = self.sources
+        cluster = replace(self.cluster, features_topic=features, labels_topic=labels)
+        return Schemas(cluster, keep_waiting=lambda: False)
+
     @property
     def warm_started(self) -> bool:
         return any(entry.summary["learned"] > entry.summary["join"]["learned"] for entry in self.entries)
@@ -94,7 +100,7 @@ def compare(cluster: Cluster, other_name: str, other_predictions: str | None = N
         raise GooweError(
             f"Both pipelines' predictions are in {other.topic('predictions')}, with no way to tell whose."
         )
-    admin, schemas = cluster.admin(), Schemas(cluster, keep_waiting=lambda: False)
+    admin = cluster.admin()
     with cluster.doing(f"compare {cluster.name} with {other_name}"):
         pair = ours, theirs = _pipeline(cluster, admin), _pipeline(other, admin)
         if ours.sources != theirs.sources:
@@ -104,8 +110,8 @@ def compare(cluster: Cluster, other_name: str, other_predictions: str | None = N
         warm = [each.cluster for each in pair if each.warm_started]
         not_before = max((_first_prediction_time(each, admin) for each in warm), default=-1)
         sheet = _Sheet(*_extent(admin, ours.sources[0]))
-        truth, classes = _truth(ours, admin, schemas, sheet, not_before)
-        served = [_served(each.cluster, admin, schemas, sheet, classes) for each in pair]
+        truth, classes = _truth(ours, admin, ours.schemas(), sheet, not_before)
+        served = [_served(each.cluster, admin, each.schemas(), sheet, classes) for each in pair]
     spans = _score(sheet, truth, served, list(classes))
     if not spans["all"]["rows"]:
         why = f", and came after the warm start of {' and '.join(each.name for each in warm)}" if warm else ""

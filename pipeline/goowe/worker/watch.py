@@ -127,8 +127,8 @@ class History:
             else:
                 self.scores.add(learned, Scores.of(learned, report["total"]))
         for log in output.weights:
-            while (report := int(log.learned.searchsorted(self.votes.due))) < len(log.learned):
-                vote = Vote.of(log, report)
+            while (at := int(log.learned.searchsorted(self.votes.due))) < len(log.learned):
+                vote = Vote.of(log, at)
                 self.votes.add(vote.learned, vote.kept())
             if len(log.learned):
                 self.vote = Vote.of(log, len(log.learned) - 1)
