@@ -105,7 +105,7 @@ def _own_study(
     streams, names = [], [Path(source).name for source in set(sources)]
     files = [source for source in sources if os.path.isfile(source)]
     for source in dict.fromkeys(sources):
-        if source == "-" or Path(source[:255]).is_fifo():
+        if source == "-" or (os.path.exists(source) and Path(source).is_fifo()):
             raise click.UsageError("A comparison reads each stream more than once; save the input to a file.")
         label = Path(source).name if source in files and names.count(Path(source).name) == 1 else source
         options = {"limit": limit} | (for_files if source in files or not files else {})

@@ -29,7 +29,7 @@ def _ticks(low: float, high: float) -> Floats:
     unit = 10.0 ** math.floor(math.log10(rough))
     step = next(unit * size for size in (1, 2, 5, 10) if unit * size >= rough)
     first = math.floor(low / step)
-    return np.arange(first, max(math.ceil(high / step), first + 1) + 1) * step
+    return np.arange(first, max(math.ceil(high / step), first + 1) + 1, dtype=np.float64) * step
 
 
 def _text(x: float, y: float, text: str, anchor: str = "middle") -> str:

@@ -1,7 +1,7 @@
 """Learners that ignore the features. Any other learner should beat them."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from goowe.limits import MAX_CLASSES
 class Majority(Learner):
     """Gives each class its share of the labels so far."""
 
-    member_kinds: Any = ("majority",)
+    member_kinds: ClassVar[tuple[str, ...]] = ("majority",)
 
     def __init__(self, seed: int = 1) -> None:
         self._seed, self._learned, self._votes = seed, 0, np.zeros(0)
@@ -40,7 +40,7 @@ class Majority(Learner):
         learned = np.arange(before + 1, self._learned + 1)
         learned = learned[learned % report_every == 0] if report_every else learned[:0]
         zeros = np.zeros_like(learned)
-        log = WeightLog(learned, np.arange(len(learned) + 1), zeros, zeros, learned, zeros + 1.0)
+        log = WeightLog(learned, np.arange(len(learned) + 1), zeros, zeros, learned, np.ones(len(learned)))
         return Outcome(votes / votes.sum(axis=1, keepdims=True), log)
 
     def to_arrays(self) -> Arrays:
