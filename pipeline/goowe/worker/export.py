@@ -1,5 +1,7 @@
 """Rebuilds a partition's live model from Kafka, without disturbing the worker that owns it."""
 
+from dataclasses import replace
+
 from goowe.errors import GooweError
 from goowe.jit import cache_root
 from goowe.kafka.schemas import Schemas
@@ -33,5 +35,12 @@ def live_model(cluster: Cluster, partition: int | None = None, at_snapshot: bool
                 return Model.from_arrays(unpack(checkpoint.snapshot.sealed))
             table = SpillingTable({}, Budget(_PENDING_MEMORY, cache_root() / "pending"))
             life = restore(store, checkpoint, partition, table)
+            summary = checkpoint.journal[-1].summary
+            features, labels = summary["sources"]
+            cluster = replace(cluster, features_topic=features, labels_topic=labels)
             rerun(life, checkpoint.journal, cluster, admin, Schemas(cluster, keep_waiting=lambda: False))
+            if life.task.join.counts != summary["join"]:
+                raise GooweError(
+                    "The inputs do not read as they did to the worker. Give the same --registry."
+                )
             return life.task.model
