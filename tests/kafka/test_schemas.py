@@ -96,6 +96,7 @@ def test_a_look_up_waits_through_an_outage_with_one_log_line_and_no_secret(clust
                 self.wfile.write(answer[1].encode())
 
     caplog.set_level(logging.DEBUG)
+    caplog.set_level(logging.DEBUG, "goowe")  # A command that ran in this process has set its own.
     with HTTPServer(("127.0.0.1", 0), Flaky) as server, ThreadPoolExecutor(1) as pool:
         pool.submit(server.serve_forever, 0.01)
         url = f"http://me:s3cret@127.0.0.1:{server.server_port}"

@@ -36,6 +36,7 @@ def round_trip(cluster):
 @pytest.mark.parametrize("way", WAYS)
 def test_one_properties_file_serves_every_client_and_no_log_has_its_secrets(secure_broker, way, caplog):
     caplog.set_level(logging.DEBUG)
+    caplog.set_level(logging.DEBUG, "goowe")  # A command that ran in this process has set its own.
     cluster = secure_broker.cluster(way, {"debug": "conf,security"}, name=uuid.uuid4().hex)
     assert round_trip(cluster) == (b"hello", b"hello")
     assert "security.protocol" in caplog.text
