@@ -228,7 +228,10 @@ def test_leveraging_bagging_restarts_its_members_after_a_drift_and_not_before():
     x, y = drifting(4000, 3000)
     probabilities, log = prequential(started("leveraging-bag", base="naive-bayes"), x, y, 100)
     assert log.member[: log.starts[30]].max() == 9
-    assert np.mean(probabilities.argmax(axis=1)[3500:] == y[3500:]) > 0.8
+    assert log.member[: log.starts[32]].max() > 9
+    plain = prequential(started("oza-bag", base="naive-bayes"), x, y).probabilities
+    ours, theirs = (np.mean(each.argmax(axis=1)[3500:] == y[3500:]) for each in (probabilities, plain))
+    assert ours > theirs + 0.2
 
 
 def test_the_baselines_answer_with_the_shares_and_with_the_last_label():
