@@ -55,7 +55,7 @@ class Driver:
         self.task = Task(Model(learner, learner_settings), TaskSettings(**settings), self.table)
         self.predictions, self.weights, self.metrics, self.dead_letters = [], [], [], []
         self.stored = {}
-        self._offsets = [0, 0]
+        self.offsets = [0, 0]
 
     @property
     def counts(self):
@@ -64,8 +64,8 @@ class Driver:
     def send(self, *records):
         decode, sides = decoder(), []
         for side, read in enumerate((decode.features, decode.labels)):
-            records_of_side = raw([record for record in records if record.side == side], self._offsets[side])
-            self._offsets[side] += len(records_of_side)
+            records_of_side = raw([record for record in records if record.side == side], self.offsets[side])
+            self.offsets[side] += len(records_of_side)
             sides.append(Inputs(read(records_of_side), records_of_side.offsets, records_of_side))
         output = self.task.step(Step(*sides, np.array([record.side == 1 for record in records], bool)))
         classes = self.task.model.classes

@@ -1,6 +1,9 @@
 """Each private thing that we replace or rely on. These fail when a library changes under us."""
 
 import inspect
+import subprocess
+import sys
+import time
 from importlib.metadata import version
 
 import pytest
@@ -8,9 +11,9 @@ import pytest
 from goowe.kafka.topics import ensure_inputs
 from goowe.worker import faust_overrides
 from goowe.worker.groups import Ticket
-from tests.worker.harness import wait_for
+from tests.worker.harness import command_line, counts, send, wait_for
 
-OURS = {"_fetch_batches", "_steer", "_batches", "ticket"}
+OURS = {"_fetch_batches", "_steer", "_batches", "ticket", "check_group"}
 OVERRIDES = [
     (owner, name)
     for _, owner in inspect.getmembers(faust_overrides, inspect.isclass)
@@ -39,3 +42,17 @@ def test_a_ticket_is_written_as_confluent_kafka_writes_its_own(cluster):
     wait_for(lambda: consumer.poll(0.1) or consumer.assignment(), "the assignment", 60)
     assert consumer.consumer_group_metadata() == Ticket(cluster.name, 1, consumer.memberid()).metadata()
     consumer.close()
+
+
+def test_a_worker_stays_in_its_group_past_aiokafkas_limit_on_idleness(cluster):
+    impatient = "import goowe.worker.faust_overrides as ours; ours.LONGEST_IDLE_MS = 2500\n"
+    impatient += "from goowe.__main__ import run; run()"
+    worker = subprocess.Popen([sys.executable, "-c", impatient, *command_line("worker", cluster)[3:]])
+    try:
+        wait_for(lambda: counts(cluster), "the first checkpoint")
+        time.sleep(4)
+        send(cluster, "features", [("late", {"x": 1})])
+        wait_for(lambda: counts(cluster)["rows"] == 1, "the prediction", 30)
+    finally:
+        worker.kill()
+        worker.wait()

@@ -44,7 +44,7 @@ class Evaluation:
         self.task = Task(model, settings or TaskSettings(weights_every=0), table)
         self.rows = self.labelled = self.correct = self.refused_labels = 0
         self.learner_seconds = self.learner_cpu_seconds = 0.0
-        self._labels_sent = 0
+        self._labels_sent = self._latest_time = 0
         self._written_names: dict[str, str] = {}
         self._untimed_run = model.learner.run
         model.learner.run = self._timed_run  # type: ignore[method-assign]
@@ -90,21 +90,27 @@ class Evaluation:
         return Progress(output, correct)
 
     def _records(self, part: Round) -> Step:
-        """Without a time column, row i comes at millisecond i."""
         rows = part.rows
         keys = _keys(rows.keys, part.row_numbers)
-        times = part.row_numbers if rows.times is None else rows.times
+        times, label_times = self._times(part)
         features = features_from_arrow(
             rows.features, keys, times, part.feature_steps, self.task.model.options
         )
         label_keys = _keys(part.label_keys, part.label_row_numbers)
-        label_times = part.label_after if part.label_times is None else part.label_times
         labels = labels_from_arrow(part.labels, label_keys, label_times, part.label_steps)
         offsets = np.arange(self._labels_sent, self._labels_sent + len(labels))
         order = np.zeros(len(features) + len(labels), np.bool_)
         order[part.label_steps - (self.rows + self._labels_sent)] = True
         self._labels_sent += len(labels)
         return Step(Inputs(features, part.row_numbers), Inputs(labels, offsets), order)
+
+    def _times(self, part: Round) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """As in a replay, times never go back. Without a time column, row i comes at millisecond i."""
+        if part.rows.times is None:
+            return part.row_numbers, part.label_after
+        times = np.maximum.accumulate(np.append(self._latest_time, part.rows.times))
+        self._latest_time = int(times[-1])
+        return times[1:], times[part.label_after - self.rows + 1]
 
     def _score(self, part: Round, step: Step, output: Output) -> NDArray[np.bool_]:
         decoded = step.features.decoded

@@ -67,6 +67,7 @@ def registry_properties(properties: Mapping[str, str]) -> dict[str, Any]:
 
 def redact(text: str, properties: Mapping[str, str], registry: str | None) -> str:
     secrets = [value for name, value in properties.items() if _SECRET_KEY.search(name)]
+    secrets.append(properties.get("basic.auth.user.info", "").partition(":")[2])
     for url in (registry or "").split(","):
         password = urlsplit(url.strip()).password or ""
         secrets += [password, unquote(password)]

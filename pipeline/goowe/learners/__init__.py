@@ -43,5 +43,7 @@ def create_learner(name: str, settings: Mapping[str, Any] | None = None) -> "Lea
             raise GooweError(f"The learner {name} has no setting {setting!r}. It has: {', '.join(known)}.")
         kind = type(known[setting].default)
         if not isinstance(value, (int, float) if kind is float else kind):
-            raise GooweError(f"The setting {setting} of {name} must be of type {kind.__name__}, not {value!r}.")
+            raise GooweError(
+                f"The setting {setting} of {name} must be of type {kind.__name__}, not {value!r}."
+            )
     return learner_class(**settings or {})

@@ -49,7 +49,7 @@ class Worker:
             agent_supervisor=CrashingSupervisor,
             stream_wait_empty=False,
         )
-        app.options, app.inbox_of, app.on_input_gone = options, self._inbox_of, context.fail
+        app.options, app.inbox_of, app.on_failure = options, self._inbox_of, context.fail
         self._pending = app.Table("pending").tumbling(_TABLE_WINDOW_SECONDS, expires=None)
         for name, topic in zip(("features", "labels"), options.inputs, strict=True):
             app.agent(app.topic(topic, schema=BatchSchema()), name=name)(_bring)

@@ -22,12 +22,14 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
 from faust.web.drivers import aiohttp as web_driver
 
+from goowe.errors import GooweError
 from goowe.records.raw import RawRecords
 from goowe.worker.groups import Ticket
 from goowe.worker.inbox import Batch, Inbox
 from goowe.worker.options import WorkerOptions
 from goowe.worker.recovery import records_gone
 
+LONGEST_IDLE_MS = 300_000
 _POLL_SECONDS = 0.05
 _LOST_BATCH_SECONDS = 2
 _FETCH_BUDGET = 12 << 20  # Bytes of fetched records that may wait, for each input topic.
@@ -93,6 +95,7 @@ class BatchThread(driver.AIOKafkaConsumerThread):
             session_timeout_ms=options.session_timeout,
             heartbeat_interval_ms=min(500, options.session_timeout // 4),
             rebalance_timeout_ms=60_000,
+            max_poll_interval_ms=LONGEST_IDLE_MS,
             request_timeout_ms=max(65_000, options.session_timeout),
             metadata_max_age_ms=5000,  # Partitions that are added are noticed within this.
             **options.cluster.aiokafka_security(),
@@ -119,14 +122,20 @@ class BatchThread(driver.AIOKafkaConsumerThread):
         assignment: Any = self._assignment
         if assignment.active:
             self._steer(consumer, assignment)
-        try:
-            fetched = await consumer._fetcher.fetched_records((), timeout=_POLL_SECONDS)
-        except NoOffsetForPartitionError:
-            return {}
-        except OffsetOutOfRangeError as error:
-            [(place, offset)] = error.args[0].items()
-            self.app.on_input_gone(records_gone(place.topic, place.partition, offset))
-            return {}
+        fetched = {}
+        # Outside this context aiokafka counts us as idle, and in time leaves the group for good.
+        with consumer._subscription.fetch_context():
+            try:
+                fetched = await consumer._fetcher.fetched_records((), timeout=_POLL_SECONDS)
+            except NoOffsetForPartitionError:
+                pass
+            except OffsetOutOfRangeError as error:
+                [(place, offset)] = error.args[0].items()
+                self.app.on_failure(records_gone(place.topic, place.partition, offset))
+            except KafkaError as error:
+                self.app.on_failure(
+                    GooweError(f"Cannot read {' and '.join(self.app.options.inputs)}: {error}")
+                )
         return self._batches(assignment, fetched) if assignment.active else {}
 
     def _steer(self, consumer: aiokafka.AIOKafkaConsumer, assignment: Any) -> None:
@@ -168,6 +177,16 @@ class BatchThread(driver.AIOKafkaConsumerThread):
         for inbox, both in ends.items():
             inbox.announce(both)
         return batches
+
+    async def check_group(self) -> None:
+        """After an error aiokafka stops coordinating until it is collected, as its `getmany` would do."""
+        try:
+            self._ensure_consumer()._coordinator.check_errors()
+        except KafkaError as error:
+            if not error.retriable:
+                self.app.on_failure(
+                    GooweError(f"Cannot join the group {self.app.options.cluster.name}: {error}")
+                )
 
     def highwater(self, tp: TP) -> int:
         return 0
@@ -269,13 +288,17 @@ class BatchApp(faust.App):
     options: WorkerOptions
     ticket: Ticket  # Of the latest assignment.
     inbox_of: Callable[[int], Inbox | None]
-    on_input_gone: Callable[[BaseException], None]
+    on_failure: Callable[[BaseException], None]
 
     def _new_transport(self) -> BatchTransport:
         return BatchTransport(self.conf.broker_consumer, self)
 
     def _new_web(self) -> BareWeb:
         return BareWeb(self)
+
+    async def check_group(self) -> None:
+        thread = self.consumer._thread  # type: ignore[attr-defined]
+        await thread.call_thread(thread.check_group)
 
     async def _producer_flush(self, logger: Any) -> None:
         pass

@@ -110,9 +110,11 @@ async def _serve(context: Context, folder: Path, listener: socket.socket) -> Non
 async def _run_app(worker: Worker) -> None:
     app = worker.app
     await app.start()
-    while app.crash_reason is None and not app.should_stop:
+    while app.crash_reason is None and not app.should_stop and not worker.context.ending.is_set():
+        await app.check_group()
         await asyncio.sleep(0.2)
-    raise app.crash_reason or RuntimeError("Faust stopped by itself")
+    if not worker.context.ending.is_set():
+        raise app.crash_reason or RuntimeError("Faust stopped by itself")
 
 
 def _wait_until_caught_up(context: Context) -> None:

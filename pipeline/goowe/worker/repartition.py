@@ -9,7 +9,7 @@ from contextlib import closing
 
 import numpy as np
 import pyarrow as pa
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 from numpy.typing import NDArray
 
 from goowe.errors import GooweError
@@ -23,7 +23,7 @@ from goowe.worker.origins import ORIGIN, ORIGIN_HEADER, decoders
 from goowe.worker.reading import raw_records
 from goowe.worker.recovery import START_AGAIN, records_gone
 from goowe.worker.runner import Runner
-from goowe.worker.transactions import Outgoing, commit, fence, is_hopeless
+from goowe.worker.transactions import Committer, Outgoing, Work, fence, is_hopeless
 
 log = logging.getLogger(__name__)
 
@@ -76,8 +76,9 @@ class Repartitioner:
             try:
                 if (ticket := self._runner.ticket) and owns(self._context.admin, ticket, 0):
                     settings = {"enable.partition.eof": True, "auto.offset.reset": "error"}
-                    with closing(self._cluster.consumer(**settings)) as consumer:
-                        self._copy(fence(self._cluster, self._group), consumer)
+                    committer = Committer(fence(self._cluster, self._group), threading.Event())
+                    with closing(committer), closing(self._cluster.consumer(**settings)) as consumer:
+                        self._copy(committer, consumer)
             except KafkaException as error:
                 cause = self._cluster.redact(error.args[0].str())
                 if is_hopeless(error):
@@ -91,7 +92,7 @@ class Repartitioner:
             time.sleep(0.2)
             gc.collect()  # Frees the old producer, as in the runner.
 
-    def _copy(self, producer: Producer, consumer: Consumer) -> None:
+    def _copy(self, committer: Committer, consumer: Consumer) -> None:
         """Returns when the runner stops, or when an input has gained partitions."""
         admin, topics = self._context.admin, self._context.input_counts
         counts = partition_counts(admin, topics)
@@ -100,18 +101,21 @@ class Repartitioner:
         consumer.assign([TopicPartition(*place, source.position) for place, source in sources.items()])
         ticket = Ticket(self._group, -1, "")  # The producer's epoch alone fences an earlier copier.
         committed = {place: source.position for place, source in sources.items()}
-        commit(producer, [], committed, ticket)
+        committer.submit(Work([], committed, ticket))
+        committer.flush()
         counted = refreshed = time.monotonic()
         while not self._runner.stopped:
+            committer.check()
             self._read(consumer, sources)
             records = self._copies(sources, steps)
             offsets = {place: source.next_offset for place, source in sources.items()}
             now = time.monotonic()
             if offsets != committed or now - refreshed > _REFRESH_SECONDS:
-                commit(producer, records, offsets, ticket)
+                committer.submit(Work(records, offsets, ticket))
                 committed, refreshed = offsets, now
             if now - counted > _RECOUNT_SECONDS:
                 if partition_counts(admin, topics) != counts:
+                    committer.flush()
                     return
                 counted = now
 

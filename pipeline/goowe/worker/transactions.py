@@ -1,6 +1,8 @@
 """One partition's transactional producer. It commits on its own thread, while the next step is worked."""
 
+import math
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from itertools import repeat
@@ -14,7 +16,7 @@ from goowe.records.raw import Headers
 from goowe.worker.groups import Ticket
 
 BY_KEY = -1
-_SECONDS = 30
+_SECONDS = 20
 _MOST_WAITING = 16_384
 
 _HOPELESS = {
@@ -50,7 +52,7 @@ class Work(NamedTuple):
     records: list[Outgoing]
     offsets: dict[Partition, int]
     ticket: Ticket
-    then: Callable[[], None]
+    then: Callable[[], None] = lambda: None
 
 
 def fence(cluster: Cluster, transactional_id: str) -> Producer:
@@ -70,7 +72,7 @@ def fence(cluster: Cluster, transactional_id: str) -> Producer:
     return producer
 
 
-def commit(
+def _commit(
     producer: Producer, records: list[Outgoing], offsets: dict[Partition, int], ticket: Ticket
 ) -> None:
     producer.begin_transaction()
@@ -78,8 +80,8 @@ def commit(
         if headers is None:
             deque(map(producer.produce, repeat(topic), values, keys, repeat(partition)), maxlen=0)
             continue
-        for key, value, pairs, time in zip(keys, values, headers, times or repeat(0), strict=False):
-            producer.produce(topic, value, key, partition, timestamp=time, headers=list(pairs))
+        for key, value, pairs, stamp in zip(keys, values, headers, times or repeat(0), strict=False):
+            producer.produce(topic, value, key, partition, timestamp=stamp, headers=list(pairs))
     places = [TopicPartition(*place, offset) for place, offset in offsets.items()]
     producer.send_offsets_to_transaction(places, ticket.metadata(), _SECONDS)
     producer.commit_transaction(_SECONDS)
@@ -92,14 +94,14 @@ class Committer:
         self._producer, self._wake = producer, wake
         self._changed = threading.Condition()
         self._waiting: list[Work] = []
-        self._busy = self._closed = False
+        self._closed = False
+        self._deadline: float | None = None  # Of the transaction that is under way.
         self._error: Exception | None = None
         threading.Thread(target=self._run, name="commit", daemon=True).start()
 
     def submit(self, work: Work) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: self._error is not None or self._has_room())
-            self.check()
+            self._wait_for(self._has_room)
             self._waiting.append(work)
             self._changed.notify_all()
 
@@ -109,12 +111,19 @@ class Committer:
 
     def flush(self) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: self._error is not None or not (self._waiting or self._busy))
+            self._wait_for(lambda: not self._waiting and self._deadline is None)
+
+    def _wait_for(self, condition: Callable[[], bool]) -> None:
+        while not self._changed.wait_for(lambda: self._error is not None or condition(), 0.25):
+            self.check()
         self.check()
 
     def check(self) -> None:
         if self._error is not None:
             raise self._error
+        # After a coordinator has moved, librdkafka may never return, whatever timeout it was given.
+        if time.monotonic() > (self._deadline or math.inf):
+            raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "a transaction got no answer"))
 
     def close(self) -> None:
         """Drop what is waiting. A transaction that is under way may still commit."""
@@ -128,16 +137,17 @@ class Committer:
                 self._changed.wait_for(lambda: self._waiting or self._closed)
                 if self._closed:
                     return
-                batch, self._waiting, self._busy = self._waiting, [], True
+                batch, self._waiting = self._waiting, []
+                self._deadline = time.monotonic() + _SECONDS
                 self._changed.notify_all()
             try:
                 records = [records for work in batch for records in work.records]
-                commit(self._producer, records, batch[-1].offsets, batch[-1].ticket)
+                _commit(self._producer, records, batch[-1].offsets, batch[-1].ticket)
                 for work in batch:
                     work.then()
             except Exception as error:
                 self._error = error
                 self._wake.set()
             with self._changed:
-                self._busy = False
+                self._deadline = None
                 self._changed.notify_all()
