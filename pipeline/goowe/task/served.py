@@ -19,7 +19,7 @@ class ServedRows(NamedTuple):
     guesses: NDArray[np.int32]  # (rows, 3): the model's class and the two baselines'.
 
     def take(self, places: NDArray[Any]) -> "ServedRows":
-        return self._make(part.take(places, axis=0) for part in self)
+        return ServedRows._make(part.take(places, axis=0) for part in self)
 
     def to_segment(self, entries: NDArray[Any]) -> pa.RecordBatch:
         lists = {name: _to_lists(part) for name, part in self._asdict().items()}

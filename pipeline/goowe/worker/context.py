@@ -10,6 +10,7 @@ from confluent_kafka.admin import AdminClient
 
 from goowe.errors import GooweError
 from goowe.kafka.schemas import Schemas
+from goowe.kafka.topics import Partition
 from goowe.task.spill import Budget
 from goowe.worker.options import WorkerOptions
 from goowe.worker.outputs import Outputs
@@ -26,6 +27,7 @@ class Context:
     outputs: Outputs
     budget: Budget
     input_counts: dict[str, int]  # The user's input topics, with their partitions at the start.
+    input_ends: dict[Partition, int]  # Where their partitions ended then.
     tasks: int
     ending: threading.Event
     watch: Watch = field(default_factory=Watch)

@@ -73,6 +73,7 @@ def _prepare(options: WorkerOptions) -> Context:
     with cluster.doing(f"read the topics of {cluster.name}"):
         if not options.repartition:
             check_inputs(options, admin, counts)
+        ends = end_offsets(admin, partitions_of(counts), committed=True)
         tasks = options.repartition or counts[cluster.topic("features")]
         made = ensure_topics(cluster, STATE + OUTPUTS + (REPARTITIONED if options.repartition else ()), tasks)
         if model is None:
@@ -85,7 +86,7 @@ def _prepare(options: WorkerOptions) -> Context:
     outputs = Outputs(options, schemas, tasks, made)
     warm_up_worker(model, outputs)
     budget = Budget(options.pending_memory, options.state_dir or cache_root() / "pending")
-    return Context(options, admin, schemas, outputs, budget, counts, tasks, ending)
+    return Context(options, admin, schemas, outputs, budget, counts, ends, tasks, ending)
 
 
 async def _serve(context: Context, folder: Path, listener: socket.socket) -> None:

@@ -144,7 +144,7 @@ class Repartitioner:
                 f"The consumer group {self._group} has lost its offsets, so inputs would be copied twice. "
                 + START_AGAIN
             )
-        return ends if context.options.start == "latest" else starts
+        return starts | (context.input_ends if context.options.start == "latest" else {})
 
     def _read(self, consumer: Consumer, sources: dict[Partition, _Source]) -> None:
         first = consumer.poll(0.1)
