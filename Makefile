@@ -10,7 +10,7 @@ demo: .venv/installed
 	$(BIN)/goowe demo $(ARGS)
 
 test: .venv/installed-for-tests
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check
