@@ -15,6 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from goowe.errors import GooweError
 from goowe.kafka.settings import Cluster
+from goowe.kafka.topics import ensure_inputs
 from goowe.web.metrics import METRICS
 from goowe.worker.main import run_worker
 from goowe.worker.options import WorkerOptions
@@ -90,11 +91,13 @@ def site(broker, tmp_path_factory):
         patch.setattr(
             harness, "command_line", lambda *_: [python, "-c", HANGING_WORKER, folder / "hang", *words]
         )
+        # Before the worker starts: these records are in no transaction, so it would not wait for the labels.
+        ensure_inputs(cluster)
+        flipping_stream(cluster)
         with Process("worker", cluster) as worker:
             patch.undo()
             site = Site(cluster, worker, folder / "hang")
             wait_for(lambda: site.probes() == (200, 200), "readiness")
-            flipping_stream(cluster)
             wait_for(lambda: counts(cluster).get("rows_refused") == 2, "the stream")
             wait_for(lambda: site.metric("goowe_learned_rows_total") == ROWS, "the metrics")
             yield site

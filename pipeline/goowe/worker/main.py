@@ -98,7 +98,7 @@ async def _serve(context: Context, folder: Path, listener: socket.socket) -> Non
     add_pages(worker, listener)
     endings = [told_to_stop.wait(), _run_app(worker)]
     if context.options.until_caught_up:
-        endings.append(asyncio.to_thread(_wait_until_caught_up, context))
+        endings.append(asyncio.to_thread(_wait_until_caught_up, worker))
     done, _ = await asyncio.wait(map(asyncio.create_task, endings), return_when=asyncio.FIRST_COMPLETED)
     for ending in done:
         if (error := ending.exception()) is not None:
@@ -118,9 +118,13 @@ async def _run_app(worker: Worker) -> None:
         raise app.crash_reason or RuntimeError("Faust stopped by itself")
 
 
-def _wait_until_caught_up(context: Context) -> None:
+def _wait_until_caught_up(worker: Worker) -> None:
     """Returns once the group has committed all that the inputs held at the start."""
-    options = context.options
+    context, options = worker.context, worker.context.options
+    # Even with nothing to do, a checkpoint that cannot be used must not pass for success.
+    while not (worker.in_group and all(runner.inbox for runner in list(worker.runners.values()))):
+        if context.ending.wait(0.1):
+            return
     workers, repartitioner = options.cluster.groups
     stages = [(repartitioner, context.input_counts)] if options.repartition else []
     for group, counts in [*stages, (workers, dict.fromkeys(options.inputs, context.tasks))]:
