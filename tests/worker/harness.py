@@ -133,5 +133,6 @@ def state_ends(cluster):
 
 
 def delete_records(cluster, kind, offset):
-    for answer in cluster.admin().delete_records([TopicPartition(cluster.topic(kind), 0, offset)]).values():
+    admin = cluster.admin()  # It must outlive its answers.
+    for answer in admin.delete_records([TopicPartition(cluster.topic(kind), 0, offset)]).values():
         answer.result()
