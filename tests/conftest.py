@@ -1,9 +1,13 @@
 """Fixtures for all tests. Those that need Kafka get a real broker, and are never skipped."""
 
+import signal
 import uuid
 from pathlib import Path
 
 import pytest
+
+# A background job ignores Ctrl-C, and the commands that the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,6 @@
 import heapq
 import json
 import random
-import signal
 import threading
 import time
 from collections import Counter
@@ -60,7 +59,7 @@ class ReplayFeed(_Background):
             with Process("replay", self._cluster, *options, "--seed", self._seed + attempt) as replay:
                 while replay.process.poll() is None:
                     if self.stopping.wait(0.2):
-                        replay.end(signal.SIGINT)
+                        replay.end()
                         return
 
 
