@@ -12,14 +12,14 @@ for line in sys.stdin:
     verb, subject, count = line.split("\t")
     if verb == "load":
         stream = np.load(subject)
-        nominal = np.flatnonzero(stream["nominal"]).tolist()
         rows = [
             ({feature: value for feature, value in enumerate(x) if not math.isnan(value)}, y)
             for x, y in zip(stream["x"][: int(count)].tolist(), stream["y"].tolist(), strict=False)
         ]
         print(len(rows), flush=True)
         continue
-    learner = forest.ARFClassifier(n_models=int(subject), nominal_attributes=nominal, seed=1)
+    # Categories go in as numbers: with nominal_attributes River is about ten times slower.
+    learner = forest.ARFClassifier(n_models=int(subject), seed=1)
     right, wall, cpu = 0, time.perf_counter(), time.thread_time()
     for x, y in rows[: int(count)]:
         right += learner.predict_one(x) == y
