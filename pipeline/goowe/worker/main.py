@@ -9,6 +9,7 @@ import socket
 import sys
 import tempfile
 import threading
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 
 _LEAVE_SECONDS = 40
 _START_RETRIES = 3
+_COLLECT_SECONDS = 1
 
 
 def run_worker(options: WorkerOptions) -> None:
@@ -109,11 +111,15 @@ async def _serve(context: Context, folder: Path, listener: socket.socket) -> Non
 
 
 async def _run_app(worker: Worker) -> None:
-    app = worker.app
+    app, collected = worker.app, time.monotonic()
     await app.start()
     while app.crash_reason is None and not app.should_stop and not worker.context.ending.is_set():
         await app.check_group()
         await asyncio.sleep(0.2)
+        if time.monotonic() - collected > _COLLECT_SECONDS:
+            # The collector counts objects, and a few cycles in the libraries hold whole fetched batches.
+            gc.collect()
+            collected = time.monotonic()
     if not worker.context.ending.is_set():
         raise app.crash_reason or RuntimeError("Faust stopped by itself")
 
