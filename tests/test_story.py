@@ -23,6 +23,7 @@ from tests.worker.harness import PATIENCE, wait_for
 PAYMENTS, CHARGEBACKS = "shop.payments", "bank-disputes"
 SECONDS_APART = 10  # So an hour's window holds 360 payments.
 DISPUTED_AFTER = 60  # Payments.
+SENT_AT_ONCE = 20  # So many payments, on three partitions, may be read in any order.
 READING = [
     *("--features-topic", PAYMENTS, "--labels-topic", CHARGEBACKS),
     *("--key-field", "id", "--label-key-field", "payment.id"),
@@ -105,7 +106,7 @@ class Team:
                     "code": "10.4",
                 }
                 self.producer.produce(CHARGEBACKS, json.dumps(dispute), f"case-{number}")
-            if number % 20 == 0:
+            if number % SENT_AT_ONCE == 0:
                 self.producer.flush(30)
                 time.sleep(0.01)
         assert self.producer.flush(30) == 0
@@ -196,11 +197,11 @@ def test_a_team_learns_fraud_from_its_payments_and_chargebacks(secure_broker, re
     join, closed = total["join"], total["learned"] - 3000
     assert join["labels"] == join["labels_joined"] == sum(each.fraud for each in team.sent[:-DISPUTED_AFTER])
     assert (join["rows"], join["rows_refused"], closed + total["pending"]) == (4000, 0, 4000)
-    assert 3600 < closed <= 4000 - 3600 // SECONDS_APART
+    assert abs(closed - (4000 - 3600 // SECONDS_APART)) <= SENT_AT_ONCE
 
     # The two are compared on the payments that both predicted; the last few to close may be in any order.
     contest = json.loads(terminal.run("status", "--name", "fraud", "--against", "trial", "--json"))["all"]
-    assert abs(contest["rows"] - (closed - 300)) <= 20
+    assert abs(contest["rows"] - (closed - 300)) <= SENT_AT_ONCE
     for predictions, scores in zip((ours, theirs), contest["scores"], strict=True):
         expected = sum(right(predictions, range(300, 300 + contest["rows"])))
         assert scores["accuracy"] * contest["rows"] == pytest.approx(expected, abs=5)

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from goowe.cli.stopping import plain_interrupts
 from goowe.errors import GooweError
 from goowe_replay.errors import SourceError
 
@@ -79,7 +80,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with plain_interrupts():
+                return super().invoke(ctx)
         except (GooweError, SourceError) as error:
             raise click.ClickException(str(error)) from error
 

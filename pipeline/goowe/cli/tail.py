@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from goowe.cli.cluster_options import cluster_options
+from goowe.cli.stopping import plain_interrupts
 from goowe.errors import GooweError
 
 if TYPE_CHECKING:
@@ -29,7 +30,11 @@ def command(kind: str, cluster: "Cluster", from_beginning: bool, exit_at_end: bo
     from goowe.kafka.reading import Reader
 
     topic = cluster.topic(kind)
-    with suppress(KeyboardInterrupt), Reader(cluster, [topic], from_beginning or exit_at_end) as reader:
+    with (
+        suppress(KeyboardInterrupt),
+        plain_interrupts(),
+        Reader(cluster, [topic], from_beginning or exit_at_end) as reader,
+    ):
         from goowe.kafka.schemas import Schemas
         from goowe.kafka.tail import json_lines
 

@@ -12,7 +12,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from goowe.errors import GooweError
-from goowe.jit import cache_root
 from goowe.learners.base import Outcome, Steps
 from goowe.records.decode import features_from_arrow, labels_from_arrow
 from goowe.task.inputs import FEATURES, LABELS, Inputs, Output, Step
@@ -23,8 +22,6 @@ from goowe.task.spill import Budget, SpillingTable
 from goowe.task.task import Task
 from goowe.task.warmup import warm_up
 from goowe_replay.schedule import Round
-
-_PENDING_MEMORY = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,7 @@ class Evaluation:
 
     def __init__(self, model: Model, settings: TaskSettings | None = None) -> None:
         warm_up(model.name, model.learner.settings)
-        table = SpillingTable({}, Budget(_PENDING_MEMORY, cache_root() / "pending"))
+        table = SpillingTable({}, Budget())
         self.task = Task(model, settings or TaskSettings(weights_every=0), table)
         self.rows = self.labelled = self.correct = self.refused_labels = 0
         self.learner_seconds = self.learner_cpu_seconds = 0.0

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 MATCHES = ("one", "latest", "oldest")
+PENDING_MEMORY = 256 << 20  # Bytes of pending rows that stay in memory, by default.
 
 
 @dataclass(frozen=True)

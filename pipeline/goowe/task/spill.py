@@ -8,7 +8,9 @@ from pathlib import Path
 import pyarrow as pa
 
 from goowe.errors import GooweError
+from goowe.jit import cache_root
 from goowe.task.segments import Table
+from goowe.task.settings import PENDING_MEMORY
 
 # Smaller segments are soon merged, and would only use up the process's memory maps.
 _SMALLEST_FILE = 64 << 10
@@ -17,8 +19,8 @@ _SMALLEST_FILE = 64 << 10
 class Budget:
     """Bytes of memory that several tables share."""
 
-    def __init__(self, size: int, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, size: int = PENDING_MEMORY, folder: Path | None = None) -> None:
+        self.folder = folder or cache_root() / "pending"
         self._free = size
         self._lock = threading.Lock()
 

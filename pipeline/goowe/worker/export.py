@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from goowe.errors import GooweError
-from goowe.jit import cache_root
 from goowe.kafka.schemas import Schemas
 from goowe.kafka.settings import Cluster
 from goowe.task.archive import unpack
@@ -12,8 +11,6 @@ from goowe.task.spill import Budget, SpillingTable
 from goowe.worker.checkpoints import Checkpoints, naming_checkpoint
 from goowe.worker.recovery import rerun, restore
 from goowe.worker.status import task_count
-
-_PENDING_MEMORY = 256 << 20
 
 
 def live_model(cluster: Cluster, partition: int | None = None, at_snapshot: bool = False) -> Model:
@@ -33,7 +30,7 @@ def live_model(cluster: Cluster, partition: int | None = None, at_snapshot: bool
                 raise GooweError(f"Partition {partition} of {cluster.name} has no checkpoint yet.")
             if at_snapshot or not any(len(entry.order) for entry in checkpoint.journal):
                 return Model.from_arrays(unpack(checkpoint.snapshot.sealed))
-            table = SpillingTable({}, Budget(_PENDING_MEMORY, cache_root() / "pending"))
+            table = SpillingTable({}, Budget())
             life = restore(store, checkpoint, partition, table)
             summary = checkpoint.journal[-1].summary
             features, labels = summary["sources"]

@@ -15,7 +15,6 @@ from pathlib import Path
 
 from confluent_kafka import KafkaException
 
-from goowe.jit import cache_root
 from goowe.kafka.schemas import Schemas
 from goowe.kafka.settings import INPUTS, OUTPUTS, REPARTITIONED, STATE, Unanswered
 from goowe.kafka.topics import end_offsets, ensure_inputs, ensure_topics, partitions_of
@@ -87,7 +86,7 @@ def _prepare(options: WorkerOptions) -> Context:
     schemas = Schemas(cluster, keep_waiting=lambda: not ending.is_set())
     outputs = Outputs(options, schemas, tasks, made)
     warm_up_worker(model, outputs)
-    budget = Budget(options.pending_memory, options.state_dir or cache_root() / "pending")
+    budget = Budget(options.pending_memory, options.state_dir)
     return Context(options, admin, schemas, outputs, budget, counts, ends, tasks, ending)
 
 

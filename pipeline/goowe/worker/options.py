@@ -7,6 +7,7 @@ from typing import Any
 
 from goowe.kafka.settings import INPUTS, REPARTITIONED, Cluster
 from goowe.records.options import RecordOptions
+from goowe.task.settings import PENDING_MEMORY
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class WorkerOptions:
     start: str = "earliest"
     until_caught_up: bool = False
     output_format: str = "avro"
-    pending_memory: int = 256 << 20
+    pending_memory: int = PENDING_MEMORY
     state_dir: Path | None = None
     session_timeout: int = 6000  # Milliseconds.
     commit_interval: int = 5  # Milliseconds.
