@@ -42,6 +42,14 @@ def test_text_in_a_numeric_field_is_its_number_or_a_fault_that_changes_nothing()
     assert columns.names == ["a", "c"] and columns.categories(1) == ["x", "z"]
 
 
+def test_known_fractions_in_a_nominal_field_need_no_python(monkeypatch):
+    columns, _ = encode([{"size": value} for value in (0.5, "1.50", "2.5", -0.5)], nominal=("size",))
+    again = features([{"size": value} for value in (2.5, -0.5, 0.5)])
+    assert_array_equal(columns.encode(features([{"size": 1.5}])).x, [[4]])
+    monkeypatch.setattr(columns, "encode_one", None)
+    assert_array_equal(columns.encode(again).x[:, 0], [2, 3, 0])
+
+
 def test_a_number_in_a_nominal_field_is_the_category_of_its_text():
     values = [17, "17", 17.0, 0.5, "0.5", -3, "-3", "NA"]
     columns, encoded = encode([{"a": {"zip": value}} for value in values], nominal=("a",))

@@ -10,8 +10,6 @@ from contextlib import ExitStack
 from itertools import takewhile
 from typing import Any
 
-from confluent_kafka.admin import AdminClient
-
 from goowe.demo.story import Story
 from goowe.errors import GooweError
 from goowe.kafka.local.children import Children, last_error
@@ -20,7 +18,6 @@ from goowe.kafka.replay import Replay
 from goowe.kafka.schemas import Schemas
 from goowe.kafka.settings import Cluster
 from goowe.kafka.tail import decoded
-from goowe.kafka.topics import end_offsets, partition_counts, partitions_of
 from goowe.worker.status import status
 from goowe_replay.schedule import Round
 
@@ -47,13 +44,12 @@ class Pipeline:
         self._stopping = threading.Event()
         self._failure: Exception | None = None
 
-    def prime(self, first: Round, report: Callable[[str], None]) -> None:
-        """Send a first row and wait for its prediction, by which time the worker has all its kernels."""
-        self._replay.send([first])
-        admin, reported = self._cluster.admin(), 0
-        while not self._has_predicted(admin):
+    def wait_for_worker(self, report: Callable[[str], None]) -> None:
+        """Passes on what the worker says of its kernels, until it is ready."""
+        reported = 0
+        while " is ready " not in (log := self._log.read_text(errors="replace")):
             self._check()
-            compiling = re.findall("Compiling .*", self._log.read_text(errors="replace"))
+            compiling = re.findall("Compiling .*", log)
             for line in compiling[reported:]:
                 report(line)
             reported = len(compiling)
@@ -94,10 +90,6 @@ class Pipeline:
 
     def totals(self) -> dict[str, Any]:
         return status(self._cluster)["total"]
-
-    def _has_predicted(self, admin: AdminClient) -> bool:
-        outputs = partition_counts(admin, map(self._cluster.topic, ("predictions", "dead-letters")))
-        return any(end_offsets(admin, partitions_of(outputs), committed=True).values())
 
     def _has_caught_up(self) -> bool:
         return all(partition["lag"] == 0 for partition in status(self._cluster)["partitions"])

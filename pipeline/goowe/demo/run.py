@@ -57,8 +57,7 @@ class Demo:
         rounds = schedule(
             stream.batches(), label_delay=self.label_delay, label_fraction=self.label_fraction, seed=seed
         )
-        first = next(rounds)
-        rest = chain([first.slice(1, len(first.rows))], rounds)
+        rounds = chain([next(rounds)], rounds)  # A bad file is refused before Kafka starts.
         kafka_classpath()
         logging.getLogger("goowe.jit").setLevel(logging.WARNING)  # Its lines would tear the picture.
 
@@ -73,9 +72,9 @@ class Demo:
                     f"--set={name}={json.dumps(value)}" for name, value in self.learner_settings.items()
                 ]
                 pipeline = Pipeline(Cluster(story.broker), options, cleanup)
-                pipeline.prime(first.slice(0, 1), report)
+                pipeline.wait_for_worker(report)
             watchable = max(_SLOWEST_RATE, story.rows / _SECONDS) if story.rows else _RATE_IF_UNCOUNTED
-            pipeline.start_replay(paced(rest, rate=self.rate or watchable, tick=0.1))
+            pipeline.start_replay(paced(rounds, rate=self.rate or watchable, tick=0.1))
             (_draw if console.is_interactive else _log)(console, pipeline, story)
             print(view.summary(story, pipeline.totals()), flush=True)
             if self.stay:

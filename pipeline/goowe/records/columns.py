@@ -173,7 +173,7 @@ class Columns:
                 self._aliases[name] = alias
 
     def _add_category(self, column: int, text: str, text_hash: int) -> None:
-        self._known.add_category(column, text_hash)
+        self._known.add_category(column, text, text_hash)
         self._codes[column][text] = len(self._codes[column])
         self._hashes[column].append(text_hash)
 

@@ -1,5 +1,7 @@
 """The columns and categories that are known already, in a form that a kernel can look up."""
 
+from contextlib import suppress
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -28,6 +30,7 @@ OWN_CATEGORIES = MAX_CATEGORIES - SHARED_CATEGORIES
 
 # One table serves all look-ups. Its key is a hash and a scope: a column's index, or one of these.
 _COLUMN_NAMES, _MISSING_SPELLINGS = -1, -2
+_BY_BITS = MAX_FEATURES  # Added to a column's index, for the scope of its fractions.
 _ABSENT = _NUMERIC = -1
 
 
@@ -75,8 +78,13 @@ class Known:
         self.add_name(name_hash, column)
         self._categories[column] = 0 if nominal else _NUMERIC
 
-    def add_category(self, column: int, text_hash: int) -> None:
-        self._add(column, text_hash, int(self._categories[column]))
+    def add_category(self, column: int, text: str, text_hash: int) -> None:
+        code = int(self._categories[column])
+        self._add(column, text_hash, code)
+        # A kernel cannot write a fraction's digits, so it finds that category by the number's bits.
+        with suppress(ValueError):
+            if not (number := float(text)).is_integer() and repr(number) == text:
+                self._add(column + _BY_BITS, int(np.float64(number).view(np.int64)), code)
         self._categories[column] += 1
 
     def _add(self, scope: int, text_hash: int, value: int) -> None:
@@ -127,7 +135,11 @@ def _encode(
             elif is_nominal:
                 is_whole, whole = whole_number(kind, bits)
                 if not is_whole:
-                    return row
+                    code = _get(table, column + _BY_BITS, bits) if kind == NUMBER else _ABSENT
+                    if code == _ABSENT:
+                        return row
+                    x[row, column] = code
+                    continue
                 text_hash = hash_digits(whole, int64(EMPTY_HASH))
             elif column == _ABSENT:
                 return row
