@@ -5,11 +5,11 @@ import pytest
 
 from benchmarks.accuracy import average_precision
 from goowe.errors import GooweError
-from goowe.learners import create_learner
+from goowe.learners import create_learner, plus_lanes
 from goowe.learners.base import PREDICT, Steps
-from goowe.learners.plus import MEMBERS
+from goowe.learners.plus import MEMBERS, GoowePlus
 from goowe.learners.plus_served import ROOM
-from tests.learners.driving import Stream, assert_same_arrays, drive
+from tests.learners.driving import Stream, assert_same_arrays, drifting_stream, drive
 
 NAME = "goowe-plus"
 
@@ -141,3 +141,22 @@ def test_the_weights_show_which_kind_of_member_carries_the_vote():
 def test_a_bad_setting_is_refused_by_name(settings):
     with pytest.raises(GooweError, match=next(iter(settings))):
         create_learner(NAME, settings)
+
+
+@pytest.mark.parametrize(
+    ("delay", "rare"), [(0, False), (300, False), (3 * ROOM, False), (0, True), (50, True)]
+)
+def test_two_cores_give_the_results_of_one(delay, rare, monkeypatch):
+    stream = drifting_stream(16_000)
+    if rare:
+        stream = Stream(stream.x, stream.x[:, 0] > 2, stream.nominal)
+    alone, scouts = drive(NAME, stream, delay), []
+    monkeypatch.setattr(GoowePlus, "cores", 2)
+    monkeypatch.setattr(
+        plus_lanes, "_scout", lambda state, own=plus_lanes._scout: scouts.append(1) or own(state)
+    )
+    paired = drive(NAME, stream, delay, cuts=[7001, 19_000])
+    assert len(scouts) >= 3
+    np.testing.assert_array_equal(paired.probabilities, alone.probabilities)
+    assert paired.reports == alone.reports
+    assert_same_arrays(paired.learner.to_arrays(), alone.learner.to_arrays())

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from goowe.cli.options import parse_settings
+from goowe.cli.options import parse_settings, usable_cores
 from goowe.cli.source_options import source_options
 
 if TYPE_CHECKING:
@@ -79,13 +79,9 @@ def command(
         plan = _own_study(sources, learners or _USUAL_LEARNERS, all_seeds, limit, for_files)
     plan = replace(plan, label_delay=label_delay)
     with _progress() as show:
-        results = compare(plan, output, jobs or _cores(), show)
+        results = compare(plan, output, jobs or usable_cores(), show)
     _print_accuracy(plan, results)
     click.echo(f"Wrote {output / 'report.html'} and {output / 'results.csv'}", err=True)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _own_study(

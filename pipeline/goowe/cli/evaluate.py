@@ -4,7 +4,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 import click
 
-from goowe.cli.options import join_options, learner_options, task_settings
+from goowe.cli.options import join_options, learner_options, task_settings, usable_cores
 from goowe.cli.source_options import schedule_options, source_options
 
 if TYPE_CHECKING:
@@ -65,6 +65,7 @@ def command(
     if "default_label" in settings and source_settings.get("time_column") is None:
         settings.setdefault("join_window", label_delay)
     model = Model(learner or DEFAULT_LEARNER, learner_settings)
+    model.learner.cores = usable_cores()
     evaluation = Evaluation(model, TaskSettings(weights_every=0, **settings))
     rounds = schedule(
         stream.batches(),

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import json
+import os
 import re
 from collections.abc import Callable
 from typing import Any
@@ -89,3 +90,7 @@ def task_settings(**options: Any) -> dict[str, Any]:
     if given.get("default_label"):
         given["default_label"] = label_text(given["default_label"])
     return given
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

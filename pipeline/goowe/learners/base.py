@@ -53,6 +53,7 @@ class Learner(ABC):
     """
 
     member_kinds: ClassVar[tuple[str, ...]]
+    cores = 1  # How many `run` may use. It is no setting, as it changes no result.
 
     @property
     @abstractmethod

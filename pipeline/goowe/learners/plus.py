@@ -15,6 +15,7 @@ from goowe.learners.plus_balance import Balance
 from goowe.learners.plus_inputs import Inputs
 from goowe.learners.plus_kalman import Kalman
 from goowe.learners.plus_labels import Labels
+from goowe.learners.plus_lanes import BLOCK, take_steps_on_two_cores
 from goowe.learners.plus_neighbours import (
     CANDIDATES,
     MOST_POINTS,
@@ -87,7 +88,10 @@ class GoowePlus(Learner):
             state.log.reserve(len(steps.label) // report_every + 1, len(MEMBERS))
         state.answered = 0
         for begin, end in state.trees.forest.stretches(steps):
-            take_steps(state, *steps, begin, end, report_every, probabilities)
+            if self.cores > 1 and end - begin > 2 * BLOCK:
+                take_steps_on_two_cores(state, steps, begin, end, report_every, probabilities)
+            else:
+                take_steps(state, *steps, begin, end, report_every, probabilities)
         return Outcome(probabilities, state.log.take())
 
     def to_arrays(self) -> Arrays:

@@ -53,6 +53,10 @@ _UNSAMPLED = _PROTOTYPES, _SLOW, _FAST, _LABELS, _LABELS + 1, _LABELS + 2
 # A metric is dear to train, and after this many rows some of them are enough.
 _SETTLED = 1000
 
+# On two cores the neighbours and the trees go AHEAD, and relay their scores to the other members BEHIND.
+ALONE, AHEAD, BEHIND = range(3)
+RELAYED = _NEIGHBOURS, _TREES, _TREES + 1
+
 
 class Ensemble(Struct):
     inputs: Inputs
@@ -74,6 +78,9 @@ class Ensemble(Struct):
     served_scores: Floats  # The same, of the row whose label has come.
     muted: Ints
     muted_count: int
+    lane: int
+    relay: Floats  # (scorings, classes, RELAYED)
+    relayed: int  # Scores written or read so far.
 
     def parts(self) -> dict[str, Part]:
         return {name: part for name, part in sorted(vars(self).items()) if isinstance(part, Part)}
@@ -83,18 +90,35 @@ class Ensemble(Struct):
 def _read(ensemble: Ensemble, instance: Floats) -> None:
     """The scoring that learning any row needs."""
     read_row(ensemble.inputs, instance)
-    search(ensemble.prototypes, ensemble.inputs)
-    score_additive(ensemble.slow, ensemble.inputs, ensemble.scores[_SLOW:])
-    score_additive(ensemble.fast, ensemble.inputs, ensemble.scores[_FAST:])
+    if ensemble.lane != AHEAD:
+        search(ensemble.prototypes, ensemble.inputs)
+        score_additive(ensemble.slow, ensemble.inputs, ensemble.scores[_SLOW:])
+        score_additive(ensemble.fast, ensemble.inputs, ensemble.scores[_FAST:])
+
+
+@inlined()
+def _relay(ensemble: Ensemble) -> None:
+    for label in range(ensemble.balance.classes):
+        for member in RELAYED:
+            if ensemble.lane == AHEAD:
+                ensemble.relay[ensemble.relayed] = ensemble.scores[label * COLUMNS + member]
+            else:
+                ensemble.scores[label * COLUMNS + member] = ensemble.relay[ensemble.relayed]
+            ensemble.relayed += 1
 
 
 @linked
 def _score(ensemble: Ensemble, instance: Floats, in_stream: int) -> None:
     inputs, scores = ensemble.inputs, ensemble.scores
     _read(ensemble, instance)
-    score_forest(ensemble.trees, instance, scores[_TREES:])
-    search(ensemble.neighbours, inputs)
-    score_memory(ensemble.neighbours, scores[_NEIGHBOURS:])
+    if ensemble.lane != BEHIND:
+        score_forest(ensemble.trees, instance, scores[_TREES:])
+        search(ensemble.neighbours, inputs)
+        score_memory(ensemble.neighbours, scores[_NEIGHBOURS:])
+    if ensemble.lane != ALONE:
+        _relay(ensemble)
+    if ensemble.lane == AHEAD:
+        return
     score_memory(ensemble.prototypes, scores[_PROTOTYPES:])
     score_kalman(ensemble.linear, inputs, scores[_LINEAR:], in_stream)
     score_kalman(ensemble.trend, inputs, scores[_TREND:], in_stream)
@@ -114,19 +138,24 @@ def _calibrate(ensemble: Ensemble, scores: Floats) -> None:
 
 
 @inlined()
-def _predict(ensemble: Ensemble, instance: Floats, serial: int, out: Floats) -> None:
+def _predict(ensemble: Ensemble, instance: Floats, serial: int) -> None:
+    if serial >= 0:
+        note_served(ensemble.served, serial)
+    if ensemble.balance.learned:
+        _score(ensemble, instance, int(serial >= 0))
+        if serial >= 0:
+            keep(ensemble.served, serial, ensemble.scores)
+
+
+@inlined()
+def _answer(ensemble: Ensemble, out: Floats) -> None:
     classes = ensemble.labels.classes
     answer = out[ensemble.answered * classes :]
     ensemble.answered += 1
-    if serial >= 0:
-        note_served(ensemble.served, serial)
     if not ensemble.labels.learned:
         for label in range(classes):
             answer[label] = 1 / classes
         return
-    _score(ensemble, instance, int(serial >= 0))
-    if serial >= 0:
-        keep(ensemble.served, serial, ensemble.scores)
     _calibrate(ensemble, ensemble.scores)
     for label in range(classes):
         answer[label] = ensemble.stacker.probabilities[label]
@@ -137,6 +166,8 @@ def _predict(ensemble: Ensemble, instance: Floats, serial: int, out: Floats) -> 
 
 @inlined()
 def _train_stacker(ensemble: Ensemble, scores: Floats, label: int, just_calibrated: bool) -> None:
+    if ensemble.lane == AHEAD:
+        return
     if not just_calibrated:
         _calibrate(ensemble, scores)
     learn_calibration(ensemble.stacker, label, sampling_rate(ensemble.balance, label), ensemble.served.delay)
@@ -145,23 +176,36 @@ def _train_stacker(ensemble: Ensemble, scores: Floats, label: int, just_calibrat
 
 
 @inlined()
-def _train_on_sample(ensemble: Ensemble, instance: Floats, label: int, just_scored: bool) -> None:
+def _train_neighbours_and_trees(ensemble: Ensemble, instance: Floats, label: int, just_scored: bool) -> None:
     inputs, neighbours = ensemble.inputs, ensemble.neighbours
     if neighbours.learned % 2 == 0 or neighbours.learned < _SETTLED:
         if not just_scored:
             search(neighbours, inputs)
         learn_attention(neighbours, inputs, label)
     remember_row(neighbours, inputs, label)
-    learn_kalman(ensemble.linear, inputs, label)
-    learn_kalman(ensemble.trend, inputs, label)
     if not just_scored:
         score_forest(ensemble.trees, instance, ensemble.scores[_TREES:])
     learn_forest(ensemble.trees, label, neighbours.log_weights)
 
 
 @inlined()
-def _learn(ensemble: Ensemble, instance: Floats, serial: int, label: int, just_scored: bool) -> None:
+def _train_the_others(ensemble: Ensemble, label: int) -> None:
     inputs, prototypes = ensemble.inputs, ensemble.prototypes
+    if is_sampled(ensemble.balance, label):
+        learn_kalman(ensemble.linear, inputs, label)
+        learn_kalman(ensemble.trend, inputs, label)
+    else:
+        pass_over(ensemble.trend, inputs)
+    if prototypes.learned % 4 == 1 or prototypes.learned < _SETTLED:
+        learn_attention(prototypes, inputs, label)
+    merge_row(prototypes, inputs, label)
+    learn_additive(ensemble.slow, label)
+    learn_additive(ensemble.fast, label)
+    learn_labels(ensemble.labels, label)
+
+
+@inlined()
+def _learn(ensemble: Ensemble, instance: Floats, serial: int, label: int, just_scored: bool) -> None:
     history = recall(ensemble.served, serial, ensemble.served_scores)
     if history in (NEVER_SERVED, LOST):
         _score(ensemble, instance, int(history == NEVER_SERVED))
@@ -172,18 +216,12 @@ def _learn(ensemble: Ensemble, instance: Floats, serial: int, label: int, just_s
     if not just_scored:
         _read(ensemble, instance)
 
-    if is_sampled(ensemble.balance, label):
-        _train_on_sample(ensemble, instance, label, just_scored)
-    else:
-        pass_over(ensemble.trend, inputs)
-    if prototypes.learned % 4 == 1 or prototypes.learned < _SETTLED:
-        learn_attention(prototypes, inputs, label)
-    merge_row(prototypes, inputs, label)
-    learn_additive(ensemble.slow, label)
-    learn_additive(ensemble.fast, label)
-    learn_labels(ensemble.labels, label)
+    if ensemble.lane != BEHIND and is_sampled(ensemble.balance, label):
+        _train_neighbours_and_trees(ensemble, instance, label, just_scored)
+    if ensemble.lane != AHEAD:
+        _train_the_others(ensemble, label)
     learn_balance(ensemble.balance, label)
-    learn_scale(inputs)
+    learn_scale(ensemble.inputs)
 
 
 @inlined()
@@ -211,10 +249,12 @@ def take_steps(
     for step in range(begin, end):
         instance = flat(x)[row[step] * ensemble.inputs.features :]
         if label[step] == PREDICT:
-            _predict(ensemble, instance, serial[row[step]], flat(probabilities))
-            scored = row[step] if ensemble.labels.learned else -1
+            _predict(ensemble, instance, serial[row[step]])
+            if ensemble.lane != AHEAD:
+                _answer(ensemble, flat(probabilities))
+            scored = row[step] if ensemble.balance.learned else -1
             continue
         _learn(ensemble, instance, serial[row[step]], label[step], scored == row[step])
         scored = -1
-        if report_is_due(ensemble.labels.learned, report_every, False):
+        if ensemble.lane != AHEAD and report_is_due(ensemble.labels.learned, report_every, False):
             _report_weights(ensemble)
