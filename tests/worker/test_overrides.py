@@ -11,7 +11,7 @@ import pytest
 from goowe.kafka.topics import ensure_inputs
 from goowe.worker import faust_overrides
 from goowe.worker.groups import Ticket
-from tests.worker.harness import command_line, counts, send, wait_for
+from tests.worker.harness import PATIENCE, command_line, counts, send, wait_for
 
 OURS = {"_fetch_batches", "_steer", "_batches", "ticket", "check_group"}
 OVERRIDES = [
@@ -56,3 +56,11 @@ def test_a_worker_stays_in_its_group_past_aiokafkas_limit_on_idleness(cluster):
     finally:
         worker.kill()
         worker.wait()
+
+
+def test_a_long_commit_interval_does_not_hold_up_a_backlog(cluster):
+    ensure_inputs(cluster)
+    send(cluster, "features", [(str(row), {"x": "y" * 5000}) for row in range(1000)])  # Several fetches.
+    command = command_line("worker", cluster, "--commit-interval", "1h", "--until-caught-up")
+    subprocess.run(command, check=True, timeout=PATIENCE)
+    assert counts(cluster)["rows"] == 1000

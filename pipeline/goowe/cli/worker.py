@@ -53,7 +53,7 @@ _TASK_OPTIONS = ("join_window", "match", "default_label", "max_pending", "weight
 @click.option(
     "--commit-interval",
     type=Duration(),
-    default="5ms",
+    default="10ms",
     help="The least time between a partition's steps while it keeps up. More saves CPU, and adds latency.",
 )
 @click.option("--web-host", default="127.0.0.1", help="The address of the dashboard, metrics and probes.")

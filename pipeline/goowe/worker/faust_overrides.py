@@ -4,10 +4,12 @@ Faust keeps group membership, assignment, agents, tables and the web server. It 
 fetched batch, and it commits, seeks, produces and recovers nothing: those belong to our transactions.
 """
 
+import asyncio
 import socket
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import aiokafka
@@ -53,6 +55,28 @@ class BareRecords(fetcher.PartitionRecords):
             return False
 
 
+class PacedFetcher(fetcher.Fetcher):
+    """Once caught up, it lets records gather, as a fetch and a step cost as much for one as for many."""
+
+    def __init__(self, *arguments: Any, seconds: float, **options: Any) -> None:
+        self._seconds = seconds
+        self._answered: dict[int, float] = {}  # When each broker last gave records.
+        super().__init__(*arguments, **options)
+
+    async def _proc_fetch_request(self, assignment: Any, node_id: int, request: Any) -> bool:
+        if not any(_is_behind(assignment.state_value(place)) for place in assignment.tps):
+            await asyncio.sleep(self._answered.get(node_id, 0) + self._seconds - time.monotonic())
+        if brought_records := await super()._proc_fetch_request(assignment, node_id, request):
+            self._answered[node_id] = time.monotonic()
+        return brought_records
+
+
+def _is_behind(state: Any) -> bool:
+    if state.lso is None or not state.has_valid_position:
+        return not state.paused
+    return state.position < state.lso
+
+
 def _raw(records: list[Any]) -> RawRecords:
     return RawRecords(
         [record.key for record in records],
@@ -83,6 +107,7 @@ class BatchThread(driver.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: Any) -> aiokafka.AIOKafkaConsumer:
         fetcher.PartitionRecords = BareRecords
         options = self.app.options
+        aiokafka.consumer.consumer.Fetcher = partial(PacedFetcher, seconds=options.commit_interval / 1000)
         return aiokafka.AIOKafkaConsumer(
             bootstrap_servers=options.cluster.broker.split(","),
             client_id=self.app.conf.broker_client_id,

@@ -148,7 +148,7 @@ class _Shift:
         context.watch.committed(life.partition, summary, None, life.task.model.learner.member_kinds)
 
     def work(self, unsaved: bool) -> None:
-        runner, ticket, interval = self._runner, None, self._context.options.commit_interval / 1000
+        runner, ticket = self._runner, None
         while not runner.stopped:
             self._committer.check()
             runner.last_active = time.monotonic()
@@ -167,9 +167,6 @@ class _Shift:
                 unsaved = False
             if not self._step(ticket):
                 runner.sleep(_IDLE_SECONDS)
-            elif all(side.empty for side in self._inbox.merger.sides):
-                # A step costs much the same for one record as for a hundred, so let some gather.
-                self._context.ending.wait(runner.last_active + interval - time.monotonic())
 
     def _step(self, ticket: Ticket) -> bool:
         """Take whatever can be taken now; false if there is nothing."""

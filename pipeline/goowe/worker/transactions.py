@@ -76,14 +76,16 @@ def _commit(
     producer: Producer, records: list[Outgoing], offsets: dict[Partition, int], ticket: Ticket
 ) -> None:
     producer.begin_transaction()
+    # The broker refuses a transaction until it has closed the last. librdkafka retries offsets after our
+    # backoff, but records only after 20 ms, so the offsets go first.
+    places = [TopicPartition(*place, offset) for place, offset in offsets.items()]
+    producer.send_offsets_to_transaction(places, ticket.metadata(), _SECONDS)
     for topic, partition, keys, values, headers, times in records:
         if headers is None:
             deque(map(producer.produce, repeat(topic), values, keys, repeat(partition)), maxlen=0)
             continue
         for key, value, pairs, stamp in zip(keys, values, headers, times or repeat(0), strict=False):
             producer.produce(topic, value, key, partition, timestamp=stamp, headers=list(pairs))
-    places = [TopicPartition(*place, offset) for place, offset in offsets.items()]
-    producer.send_offsets_to_transaction(places, ticket.metadata(), _SECONDS)
     producer.commit_transaction(_SECONDS)
 
 
