@@ -52,8 +52,7 @@ RIVALS = {
 }
 COMPARISONS = {
     "goowe": Comparison("goowe", (f"moa {RIVALS['aue2']}", f"moa {RIVALS['oaue']}")),
-    "plus-arf": Comparison("goowe-plus", ("moa meta.AdaptiveRandomForest -s 10",), "forest_rows"),
-    "plus-river": Comparison("goowe-plus", ("river 10",), "slow_rows"),
+    "plus": Comparison("goowe-plus", ("moa meta.AdaptiveRandomForest -s 10", "river 10"), "forest_rows"),
     "plus-srp": Comparison("goowe-plus", ("moa meta.StreamingRandomPatches -s 100",), "slow_rows"),
     **{name: Comparison(name, (f"moa {learner}",), "rival_rows") for name, learner in RIVALS.items()},
 }
@@ -205,10 +204,8 @@ def main() -> None:
         "--compare", nargs="+", choices=[*COMPARISONS, "rivals"], default=[*COMPARISONS], help="default: all"
     )
     option("--rows", type=int, default=100_000, help="the most rows for goowe (%(default)s)")
-    option("--forest-rows", type=int, default=100_000, help="the most for MOA's 10-tree ARF (%(default)s)")
-    option(
-        "--slow-rows", type=int, default=5_000, help="the most for River and the 100-tree SRP (%(default)s)"
-    )
+    option("--forest-rows", type=int, default=100_000, help="the most for the 10-tree forests (%(default)s)")
+    option("--slow-rows", type=int, default=5_000, help="the most for the 100-tree SRP (%(default)s)")
     option("--rival-rows", type=int, default=20_000, help="the most for each rival ensemble (%(default)s)")
     option("--repeats", type=int, default=3, help="default: %(default)s")
     option(

@@ -85,9 +85,8 @@ def main() -> None:
     table.caption = f"Geometric mean {geometric_mean(ratios):.1f}, least {min(ratios):.1f}"
     Console(width=150).print(table)
     if options.json:
-        options.json.write_text(
-            json.dumps({"sides": [options.learner, "river"], "results": results}, indent=1)
-        )
+        about = {"sides": [options.learner, "river"], "geometric_mean": geometric_mean(ratios)}
+        options.json.write_text(json.dumps(about | {"results": results}, indent=1))
 
 
 if __name__ == "__main__":

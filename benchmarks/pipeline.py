@@ -153,10 +153,12 @@ class Bench:
             self._children.end(process)
 
 
+def medians_of(runs: dict[str, list[Figures]]) -> dict[str, Figures]:
+    return {part: {name: median(run[name] for run in runs[part]) for name in runs[part][0]} for part in runs}
+
+
 def report(runs: dict[str, list[Figures]]) -> Table:
-    medians = {
-        part: {name: median(run[name] for run in runs[part]) for name in runs[part][0]} for part in runs
-    }
+    medians = medians_of(runs)
     table = Table("", *COLUMNS, box=None)
     for part, figures in medians.items():
         table.add_row(

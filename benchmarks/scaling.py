@@ -1,0 +1,133 @@
+"""Time each feature at a usual size and at ten times it, to find what grows faster than its work.
+
+    python -m benchmarks.scaling [WORDS]
+
+With WORDS, only the cases whose name holds them. Each case runs once untimed, at the usual size.
+"""
+
+import argparse
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import cache, partial
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.contenders import GOOWE
+from goowe.evaluation.prequential import Evaluation
+from goowe.kafka.broker import LocalBroker
+from goowe.kafka.replay import Replay
+from goowe.kafka.settings import Cluster
+from goowe.learners import LEARNERS
+from goowe.task.archive import pack, unpack
+from goowe.task.model import Model
+from goowe.task.task import Task
+from goowe_replay import open_source
+from goowe_replay.schedule import schedule
+from goowe_replay.writers import write
+
+STREAM = "generators.AgrawalGenerator -f 7"  # Numbers and categories, and no learner was tuned on it.
+OURS = ("goowe", "goowe-plus")
+
+_cleanup = ExitStack()
+_numbers = count()
+
+
+class Case(NamedTuple):
+    name: str
+    usual: int
+    seconds: Callable[[int], float]
+
+
+def timed(work: Callable[..., object], *arguments: object) -> float:
+    started = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - started
+
+
+def command(*words: object) -> float:
+    return timed(partial(subprocess.run, check=True, capture_output=True), [*GOOWE, *map(str, words)])
+
+
+def scratch() -> Path:
+    return Path(_cleanup.enter_context(tempfile.TemporaryDirectory()))
+
+
+@cache
+def broker() -> str:
+    return _cleanup.enter_context(LocalBroker(optimise=True)).address
+
+
+def evaluate(learner: str, stream: str, rows: int) -> float:
+    batches = list(open_source(stream, limit=rows).batches())
+    return timed(Evaluation(Model(learner)).finish, schedule(batches))
+
+
+def by_width(learner: str, features: int) -> float:
+    return evaluate(learner, f"generators.HyperplaneGenerator -a {features} -k 10 -t 0.001", 30_000)
+
+
+def by_classes(learner: str, classes: int) -> float:
+    return evaluate(learner, f"generators.RandomRBFGenerator -c {classes} -n 300", 30_000)
+
+
+def restore(pending: int) -> float:
+    evaluation, table = Evaluation(Model("goowe-plus")), {}
+    evaluation.finish(schedule(open_source(STREAM, limit=pending).batches(), label_fraction=0.02))
+    snapshot = evaluation.task.snapshot()
+    table.update(snapshot.new_segments)
+    return timed(lambda sealed: Task.restore(unpack(sealed), table), pack(snapshot.arrays))
+
+
+def read(format: str, rows: int) -> float:
+    file = scratch() / f"rows.{format}"
+    with file.open("wb") as out:
+        write(open_source(STREAM, limit=rows), out, format)
+    return timed(lambda: sum(map(len, open_source(file).batches())))
+
+
+def compare(rows: int) -> float:
+    return command("compare", STREAM, "led", "--limit", rows, "-o", scratch())
+
+
+def worker(format: str, rows: int, partitions: int) -> float:
+    cluster = Cluster(broker(), f"scaling-{next(_numbers)}")
+    Replay(cluster, format, partitions).send(schedule(open_source(STREAM, limit=rows).batches()))
+    options = [f"--broker={cluster.broker}", f"--name={cluster.name}", f"--output-format={format}"]
+    return command("worker", *options, "--learner=goowe", "--until-caught-up")
+
+
+def cases() -> Iterator[Case]:
+    for learner in LEARNERS:
+        yield Case(f"Rows: `{learner}`", 100_000, partial(evaluate, learner, STREAM))
+    for learner in OURS:
+        yield Case(f"Features: `{learner}`, 30,000 rows", 50, partial(by_width, learner))
+        yield Case(f"Classes: `{learner}`, 30,000 rows", 10, partial(by_classes, learner))
+    for format in ("csv", "arff", "parquet"):
+        yield Case(f"Rows: reading {format}", 100_000, partial(read, format))
+    yield Case("Rows pending: restoring a snapshot", 100_000, restore)
+    yield Case("Rows: `goowe compare`, 2 streams by 6 learners", 30_000, compare)
+    for format in ("avro", "json"):
+        yield Case(f"Rows: `goowe worker`, {format}", 100_000, partial(worker, format, partitions=1))
+    yield Case("Partitions: `goowe worker`, a million rows", 6, lambda count: worker("avro", 10**6, count))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("words", nargs="?", default="")
+    words = parser.parse_args().words.lower()
+    print("| What grows | From | Seconds | To | Seconds | Times as long |\n" + "| --- " * 6 + "|")
+    with _cleanup:
+        for name, usual, seconds in cases():
+            if words in name.lower():
+                tenfold = 64 if name.startswith("Partitions") else 10 * usual
+                _, small, large = map(seconds, (usual, usual, tenfold))
+                figures = f"{usual:,} | {small:.2f} | {tenfold:,} | {large:.2f} | {large / small:.1f}"
+                print(f"| {name} | {figures} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
