@@ -1,10 +1,12 @@
 """Each private thing that we replace or rely on. These fail when a library changes under us."""
 
+import asyncio
 import inspect
 import subprocess
 import sys
 import time
 from importlib.metadata import version
+from types import SimpleNamespace
 
 import pytest
 
@@ -64,3 +66,17 @@ def test_a_long_commit_interval_does_not_hold_up_a_backlog(cluster):
     command = command_line("worker", cluster, "--commit-interval", "1h", "--until-caught-up")
     subprocess.run(command, check=True, timeout=PATIENCE)
     assert counts(cluster)["rows"] == 1000
+
+
+def test_a_fetch_that_is_cancelled_while_it_waits_its_turn_ends_quietly():
+    async def cancel():
+        waiting = SimpleNamespace(_answered={0: time.monotonic()}, _seconds=3600)
+        caught_up = SimpleNamespace(tps=[])
+        fetch = asyncio.create_task(
+            faust_overrides.PacedFetcher._proc_fetch_request(waiting, caught_up, 0, None)
+        )
+        await asyncio.sleep(0)
+        fetch.cancel()
+        return await fetch
+
+    assert asyncio.run(cancel()) is False

@@ -5,9 +5,11 @@ fetched batch, and it commits, seeks, produces and recovers nothing: those belon
 """
 
 import asyncio
+import math
 import socket
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -64,11 +66,13 @@ class PacedFetcher(fetcher.Fetcher):
         super().__init__(*arguments, **options)
 
     async def _proc_fetch_request(self, assignment: Any, node_id: int, request: Any) -> bool:
-        if not any(_is_behind(assignment.state_value(place)) for place in assignment.tps):
-            await asyncio.sleep(self._answered.get(node_id, 0) + self._seconds - time.monotonic())
-        if brought_records := await super()._proc_fetch_request(assignment, node_id, request):
-            self._answered[node_id] = time.monotonic()
-        return brought_records
+        with suppress(asyncio.CancelledError):  # aiokafka's `close` breaks off if a cancelled fetch raises.
+            if not any(_is_behind(assignment.state_value(place)) for place in assignment.tps):
+                await asyncio.sleep(self._answered.get(node_id, -math.inf) + self._seconds - time.monotonic())
+            if await super()._proc_fetch_request(assignment, node_id, request):
+                self._answered[node_id] = time.monotonic()
+                return True
+        return False
 
 
 def _is_behind(state: Any) -> bool:
