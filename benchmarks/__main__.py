@@ -3,7 +3,7 @@
     python -m benchmarks FOLDER_OF_ARFF_FILES
 
 Each part runs in a process of its own and prints its details. The last table sets the medians beside their
-targets, and the exit code is 1 if one is missed. It takes about an hour, and needs a JDK and Maven.
+targets, and the exit code is 1 if one is missed. It takes about 50 minutes, and needs a JDK and Maven.
 """
 
 import argparse
