@@ -197,7 +197,8 @@ def test_a_team_learns_fraud_from_its_payments_and_chargebacks(secure_broker, re
     join, closed = total["join"], total["learned"] - 3000
     assert join["labels"] == join["labels_joined"] == sum(each.fraud for each in team.sent[:-DISPUTED_AFTER])
     assert (join["rows"], join["rows_refused"], closed + total["pending"]) == (4000, 0, 4000)
-    assert abs(closed - (4000 - 3600 // SECONDS_APART)) <= SENT_AT_ONCE
+    # Disorder moves both the stream's clock and the window's far edge.
+    assert abs(closed - (4000 - 3600 // SECONDS_APART)) <= 2 * SENT_AT_ONCE
 
     # The two are compared on the payments that both predicted; the last few to close may be in any order.
     contest = json.loads(terminal.run("status", "--name", "fraud", "--against", "trial", "--json"))["all"]
