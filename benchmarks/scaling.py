@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.contenders import GOOWE
+from benchmarks.files import generated
 from goowe.evaluation.prequential import Evaluation
 from goowe.kafka.broker import LocalBroker
 from goowe.kafka.replay import Replay
@@ -27,7 +28,6 @@ from goowe.task.model import Model
 from goowe.task.task import Task
 from goowe_replay import open_source
 from goowe_replay.schedule import schedule
-from goowe_replay.writers import write
 
 STREAM = "generators.AgrawalGenerator -f 7"  # Numbers and categories, and no learner was tuned on it.
 OURS = ("goowe", "goowe-plus")
@@ -40,6 +40,7 @@ class Case(NamedTuple):
     name: str
     usual: int
     seconds: Callable[[int], float]
+    tenfold: int | None = None  # Where it is not exactly ten times the usual size.
 
 
 def timed(work: Callable[..., object], *arguments: object) -> float:
@@ -83,9 +84,7 @@ def restore(pending: int) -> float:
 
 
 def read(format: str, rows: int) -> float:
-    file = scratch() / f"rows.{format}"
-    with file.open("wb") as out:
-        write(open_source(STREAM, limit=rows), out, format)
+    file = generated(STREAM, rows, scratch() / f"rows.{format}")
     return timed(lambda: sum(map(len, open_source(file).batches())))
 
 
@@ -112,7 +111,7 @@ def cases() -> Iterator[Case]:
     yield Case("Rows: `goowe compare`, 2 streams by 6 learners", 30_000, compare)
     for format in ("avro", "json"):
         yield Case(f"Rows: `goowe worker`, {format}", 100_000, partial(worker, format, partitions=1))
-    yield Case("Partitions: `goowe worker`, a million rows", 6, lambda count: worker("avro", 10**6, count))
+    yield Case("Partitions: `goowe worker`, a million rows", 6, partial(worker, "avro", 10**6), tenfold=64)
 
 
 def main() -> None:
@@ -121,9 +120,9 @@ def main() -> None:
     words = parser.parse_args().words.lower()
     print("| What grows | From | Seconds | To | Seconds | Times as long |\n" + "| --- " * 6 + "|")
     with _cleanup:
-        for name, usual, seconds in cases():
+        for name, usual, seconds, tenfold in cases():
             if words in name.lower():
-                tenfold = 64 if name.startswith("Partitions") else 10 * usual
+                tenfold = tenfold or 10 * usual
                 _, small, large = map(seconds, (usual, usual, tenfold))
                 figures = f"{usual:,} | {small:.2f} | {tenfold:,} | {large:.2f} | {large / small:.1f}"
                 print(f"| {name} | {figures} |", flush=True)
