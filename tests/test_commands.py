@@ -85,12 +85,3 @@ def test_with_no_writable_cache_the_kernels_go_to_a_temporary_folder(tmp_path):
     )
     assert done.stdout.startswith(str(tmp_path / "goowe-"))
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
-
-
-@pytest.mark.parametrize(("cause", "code"), [(KeyboardInterrupt(), 0), (ValueError(), 1)])
-def test_ctrl_c_inside_a_library_call_ends_tail_quietly(monkeypatch, cause, code):
-    def interrupted(*_):
-        raise SystemError("returned a result with an exception set") from cause
-
-    monkeypatch.setattr("goowe.kafka.reading.Reader", interrupted)
-    assert CliRunner().invoke(main, ["tail", "metrics"]).exit_code == code

@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from goowe.cli.stopping import plain_interrupts
 from goowe.errors import GooweError
+from goowe.stopping import plain_interrupts
 from goowe_replay.errors import SourceError
 
 COMMANDS = [

@@ -1,14 +1,13 @@
 """goowe broker"""
 
-import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
-from goowe.cli.stopping import interrupt_on_sigterm
 from goowe.errors import GooweError
+from goowe.stopping import interrupt_on_sigterm, interrupts_only_in_pauses
 
 
 class _OwnFlag(click.Option):
@@ -34,15 +33,15 @@ def command(port: int, folder: Path | None, with_registry: bool, registry_port: 
     from goowe.kafka.local.children import last_error
     from goowe.kafka.local.registry import LocalRegistry
 
-    interrupt_on_sigterm()
-    with suppress(KeyboardInterrupt), ExitStack() as services:
+    with interrupt_on_sigterm(), suppress(KeyboardInterrupt), ExitStack() as services:
         broker = LocalBroker(port, folder, optimise=True)
         if with_registry:
             registry = services.enter_context(LocalRegistry(registry_port, folder))
             click.echo(f"The registry is ready at {registry.url}")
         services.enter_context(broker)
+        pause = services.enter_context(interrupts_only_in_pauses())
         click.echo(f"Kafka is ready at {broker.address}")
         click.echo("Ctrl-C stops it" + ("." if folder else " and discards its topics (see --dir)."), err=True)
         while broker.is_running():
-            time.sleep(0.2)
+            pause(0.2)
         raise GooweError(f"Kafka has stopped: {last_error(broker.log())}")

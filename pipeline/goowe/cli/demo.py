@@ -6,7 +6,7 @@ import click
 
 from goowe.cli.options import learner_options
 from goowe.cli.source_options import schedule_options, source_options
-from goowe.cli.stopping import interrupt_on_sigterm
+from goowe.stopping import interrupt_on_sigterm
 
 
 @click.command("demo")
@@ -31,5 +31,5 @@ def command(**options: Any) -> None:
     """
     from goowe.demo.run import Demo
 
-    interrupt_on_sigterm()
-    Demo(**options).run()
+    with interrupt_on_sigterm():
+        Demo(**options).run()

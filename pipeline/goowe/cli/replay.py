@@ -8,7 +8,7 @@ import click
 from goowe.cli.cluster_options import cluster_options
 from goowe.cli.options import Duration
 from goowe.cli.source_options import schedule_options, source_options
-from goowe.cli.stopping import interrupt_on_sigterm
+from goowe.stopping import interrupt_on_sigterm
 
 if TYPE_CHECKING:
     from goowe.kafka.settings import Cluster
@@ -56,7 +56,7 @@ def command(
     from goowe_replay.pacing import paced
     from goowe_replay.schedule import schedule
 
-    interrupt_on_sigterm()
+    click.get_current_context().with_resource(interrupt_on_sigterm())
     stream = open_source(source, **source_settings)
     rounds = schedule(stream.batches(), seed=source_settings["seed"], **labels)
     replay = Replay(cluster, format, partitions, append)

@@ -2,14 +2,14 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from goowe.cli.cluster_options import cluster_options
-from goowe.cli.stopping import plain_interrupts
 from goowe.errors import GooweError
+from goowe.stopping import exit_on_interrupt
 
 if TYPE_CHECKING:
     from goowe.kafka.reading import Reader
@@ -30,11 +30,9 @@ def command(kind: str, cluster: "Cluster", from_beginning: bool, exit_at_end: bo
     from goowe.kafka.reading import Reader
 
     topic = cluster.topic(kind)
-    with (
-        suppress(KeyboardInterrupt),
-        plain_interrupts(),
-        Reader(cluster, [topic], from_beginning or exit_at_end) as reader,
-    ):
+    # Ctrl-C is how following ends, but a dump that it cuts short has failed.
+    ending = nullcontext() if exit_at_end else exit_on_interrupt()
+    with ending, Reader(cluster, [topic], from_beginning or exit_at_end) as reader:
         from goowe.kafka.schemas import Schemas
         from goowe.kafka.tail import json_lines
 

@@ -73,9 +73,8 @@ class Pipeline:
         self._stopping.set()
         self._sender.join(2)
 
-    def follow(self, story: Story, seconds: float) -> bool:
-        """Add what happens in that time to `story`. Returns whether there is more to come."""
-        time.sleep(seconds)
+    def follow(self, story: Story) -> bool:
+        """Add what has happened to `story`. Returns whether there is more to come."""
         more = self._sender.is_alive() or not self._has_caught_up()
         self._check()
         story.sent = self._replay.sent.rows

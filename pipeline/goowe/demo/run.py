@@ -22,6 +22,7 @@ from goowe.kafka.local.artifacts import kafka_classpath
 from goowe.kafka.local.children import LOOPBACK, claim_port
 from goowe.kafka.settings import Cluster
 from goowe.learners import DEFAULT_LEARNER, LEARNERS, create_learner
+from goowe.stopping import interrupts_only_in_pauses
 from goowe_replay import Source, open_source
 from goowe_replay.pacing import paced
 from goowe_replay.schedule import schedule
@@ -75,13 +76,14 @@ class Demo:
                 pipeline.wait_for_worker(report)
             watchable = max(_SLOWEST_RATE, story.rows / _SECONDS) if story.rows else _RATE_IF_UNCOUNTED
             pipeline.start_replay(paced(rounds, rate=self.rate or watchable, tick=0.1))
-            (_draw if console.is_interactive else _log)(console, pipeline, story)
+            with interrupts_only_in_pauses() as pause:
+                (_draw if console.is_interactive else _log)(console, story, _frames(pipeline, story, pause))
             print(view.summary(story, pipeline.totals()), flush=True)
             if self.stay:
-                console.print(f"The dashboard stays at {story.dashboard} until Ctrl-C.")
-                with suppress(KeyboardInterrupt):
+                with suppress(KeyboardInterrupt), interrupts_only_in_pauses() as pause:
+                    console.print(f"The dashboard stays at {story.dashboard} until Ctrl-C.")
                     while True:
-                        time.sleep(60)
+                        pause(_FRAME_SECONDS)
 
     def _count(self, console: Console, stream: Source) -> int | None:
         """The stream's length, which sets the pace. A pipe can be read only once."""
@@ -104,19 +106,26 @@ def _stage(console: Console, title: str) -> Iterator[Callable[[str], None]]:
         yield lambda detail: shown.update(task, description=detail)
 
 
-def _draw(console: Console, pipeline: Pipeline, story: Story) -> None:
+def _frames(pipeline: Pipeline, story: Story, pause: Callable[[float], None]) -> Iterator[None]:
+    """Brings `story` up to date for each frame, until it is complete."""
+    more = True
+    while more:
+        pause(_FRAME_SECONDS)
+        more = pipeline.follow(story)
+        yield
+
+
+def _draw(console: Console, story: Story, frames: Iterator[None]) -> None:
     with Live(console=console, auto_refresh=False) as live:
-        more = True
-        while more:
-            more = pipeline.follow(story, _FRAME_SECONDS)
+        for _ in frames:
             live.update(view.picture(story, *console.size), refresh=True)
     console.print()
 
 
-def _log(console: Console, pipeline: Pipeline, story: Story) -> None:
+def _log(console: Console, story: Story, frames: Iterator[None]) -> None:
     console.print(f"Kafka is at {story.broker}, and the dashboard at {story.dashboard}", soft_wrap=True)
     due = time.monotonic() + _LOG_SECONDS
-    while pipeline.follow(story, _FRAME_SECONDS):
+    for _ in frames:
         if time.monotonic() > due:
             console.print(view.log_line(story), soft_wrap=True)
             due = time.monotonic() + _LOG_SECONDS
