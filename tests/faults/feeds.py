@@ -4,12 +4,11 @@ import heapq
 import json
 import random
 import threading
-import time
 from collections import Counter
 
 from confluent_kafka import Producer, TopicPartition
 
-from goowe.kafka.topics import end_offsets
+from goowe.kafka.topics import settled_ends
 from tests.worker.harness import Process, wait_for
 
 ROWS_A_SECOND = 300
@@ -146,6 +145,5 @@ class Recorder(_Background):
         consumer.close()
 
     def catch_up(self):
-        time.sleep(0.5)  # A commit returns before its markers are written.
-        ends = end_offsets(self._cluster.admin(), self.places, committed=True)
+        ends = settled_ends(self._cluster.admin(), self.places)
         wait_for(lambda: all(self._positions[place[1]] >= end for place, end in ends.items()), "the recorder")

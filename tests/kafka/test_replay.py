@@ -10,7 +10,7 @@ from goowe.errors import GooweError
 from goowe.kafka.replay import Replay
 from goowe.kafka.schemas import Schemas
 from goowe.kafka.tail import decoded
-from goowe.kafka.topics import end_offsets, ensure_inputs, topic_config
+from goowe.kafka.topics import end_offsets, ensure_inputs, settled_ends, topic_config
 from goowe_replay import open_source
 from goowe_replay.schedule import schedule
 from tests.kafka.support import GOOWE, options, produce, records, run
@@ -61,6 +61,14 @@ def test_a_second_replay_is_refused_unless_it_appends_with_new_keys_and_later_st
     assert both[:100] == first
     assert len({record[3] for record in both}) == 100
     assert len({record[1] for record in both}) == 200
+
+
+def test_all_is_readable_the_moment_that_sending_ends(cluster):
+    replay, admin = Replay(cluster, "json", partitions=3), cluster.admin()
+    inputs = [(cluster.topic(kind), partition) for kind in ("features", "labels") for partition in range(3)]
+    for _ in range(20):
+        replay.send(schedule(open_source("sea", limit=30).batches()))
+        assert end_offsets(admin, inputs, committed=True) == end_offsets(admin, inputs, committed=False)
 
 
 def test_a_skipped_class_has_no_labels(cluster):
@@ -120,6 +128,7 @@ def test_ctrl_c_leaves_whole_rounds_and_says_how_many(cluster):
             time.sleep(0.2)
         replay.send_signal(signal.SIGINT)
         message = replay.communicate(timeout=30)[1]
+    settled_ends(cluster.admin(), [(cluster.topic("features"), 0)])
     rows = len(records(cluster, "features"))
     assert f"Stopped after {rows:,} rows and {rows:,} labels" in message
     assert "Traceback" not in message

@@ -10,6 +10,7 @@ from goowe.kafka.topics import (
     ensure_inputs,
     ensure_topics,
     partition_counts,
+    settled_ends,
     start_offsets,
     topic_config,
 )
@@ -87,4 +88,5 @@ def test_the_committed_end_stops_at_an_open_transaction(cluster):
     both = [(topic, 0), (topic, 1)]
     assert end_offsets(admin, both, committed=False) == {(topic, 0): 0, (topic, 1): 1}
     assert end_offsets(admin, both, committed=True) == start_offsets(admin, both) == dict.fromkeys(both, 0)
+    assert settled_ends(admin, both) == dict.fromkeys(both, 0)
     producer.abort_transaction()

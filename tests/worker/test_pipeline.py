@@ -56,7 +56,7 @@ def test_a_replay_gives_the_predictions_of_evaluate_and_again_after_a_reset(clus
 def test_a_worker_started_first_and_killed_on_the_way_gives_the_same_predictions(cluster):
     source, options = [*STREAM, "--label-delay", 100], ["--learner", "goowe"]
     with Process("worker", cluster, *options, "--session-timeout", "3s") as worker:
-        wait_for(lambda: "is ready" in worker.log, "the worker")
+        wait_for(lambda: counts(cluster), "the first checkpoint")
         with Process("replay", cluster, *source, "--rate", 1000) as replay:
             wait_for(lambda: counts(cluster)["learned"] > 600, "some labels")
             worker.end(signal.SIGKILL)

@@ -65,6 +65,8 @@ class Replay:
                 f"Replay needs topics with equal partition counts, and {' and '.join(self._topics)} have "
                 f"{self._partitions} and {label_partitions}: choose another --name."
             )
+        self._admin = cluster.admin()
+        self._inputs = topics.partitions_of(dict.fromkeys(self._topics, self._partitions))
         self._was_empty = not self._holds_records()
         if not (self._was_empty or append):
             raise GooweError(
@@ -85,8 +87,7 @@ class Replay:
         )
         with cluster.doing(self._what):
             self._producer.init_transactions(_TRANSACTION_SECONDS)
-            inputs = topics.partitions_of(dict.fromkeys(self._topics, self._partitions))
-            ends = topics.end_offsets(cluster.admin(), inputs, committed=False)
+            ends = topics.end_offsets(self._admin, self._inputs, committed=False)
         # An earlier run took an offset for each step, so these are past its steps and name no other run.
         self._next_steps = np.array(list(ends.values()), np.int64).reshape(2, -1).sum(axis=0)
         self._key_prefix = f"run{self._next_steps.sum()}-"
@@ -104,6 +105,7 @@ class Replay:
                 committing = committer.submit(self._commit, round, on_commit)
             if committing:
                 committing.result()
+                topics.settled_ends(self._admin, self._inputs)
         return self.sent
 
     def _produce(self, sides: list[_Records]) -> None:
@@ -195,9 +197,8 @@ class Replay:
 
     def _keep_records_from(self, age: int) -> None:
         """Retention goes by timestamps, so Kafka would delete old rows as soon as they arrived."""
-        admin = self._cluster.admin()
         for topic in self._topics:
-            retention = int(topics.topic_config(admin, topic)["retention.ms"])
+            retention = int(topics.topic_config(self._admin, topic)["retention.ms"])
             if retention < 0 or age < retention // 2:
                 continue
             if not self._was_empty:
@@ -205,7 +206,7 @@ class Replay:
                     f"The stream's times are so old that {topic} would soon delete its rows "
                     f"(retention.ms={retention}): choose another --name, or leave out --time-column."
                 )
-            topics.set_topic_config(admin, topic, "retention.ms", "-1")
+            topics.set_topic_config(self._admin, topic, "retention.ms", "-1")
 
     def _writer(self, topic: str, schema: str) -> Writer:
         if topic not in self._writers or self._writers[topic].schema_json != schema:

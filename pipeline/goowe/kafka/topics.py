@@ -21,6 +21,7 @@ from goowe.kafka.settings import INPUTS, NOT_YET, REPARTITIONED, STATE, Cluster
 Partition = tuple[str, int]
 
 _PATIENCE_SECONDS = 30
+_SETTLE_SECONDS = 3
 _KEEP_ALL = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 # Kafka frees trimmed records a segment at a time. Some hosted clusters refuse segments this small.
 _SMALL_SEGMENTS = {"segment.bytes": str(8 * 1024 * 1024)}
@@ -103,6 +104,19 @@ def end_offsets(admin: AdminClient, partitions: Iterable[Partition], committed: 
     """Where each partition ends: before its first open transaction if `committed`, else after all."""
     isolation = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
     return _offsets(admin, partitions, OffsetSpec.latest(), isolation)
+
+
+def settled_ends(admin: AdminClient, partitions: list[Partition]) -> dict[Partition, int]:
+    """The committed ends, once the transactions that are open now have closed, or have had a while to.
+
+    Kafka answers a commit before it shows the records to readers.
+    """
+    written, deadline = end_offsets(admin, partitions, committed=False), time.monotonic() + _SETTLE_SECONDS
+    while True:
+        ends = end_offsets(admin, partitions, committed=True)
+        if all(ends[partition] >= end for partition, end in written.items()) or time.monotonic() > deadline:
+            return ends
+        time.sleep(0.005)
 
 
 def topic_config(admin: AdminClient, topic: str) -> dict[str, str]:

@@ -17,7 +17,7 @@ from confluent_kafka import KafkaException
 
 from goowe.kafka.schemas import Schemas
 from goowe.kafka.settings import INPUTS, OUTPUTS, REPARTITIONED, STATE, Unanswered
-from goowe.kafka.topics import end_offsets, ensure_inputs, ensure_topics, partitions_of
+from goowe.kafka.topics import end_offsets, ensure_inputs, ensure_topics, partitions_of, settled_ends
 from goowe.task.spill import Budget
 from goowe.web.server import add_pages, listen
 from goowe.worker.app import Worker
@@ -137,7 +137,7 @@ def _wait_until_caught_up(worker: Worker) -> None:
         with GroupOffsets(options.cluster, group) as offsets:
             while not context.ending.wait(0.1):
                 with contextlib.suppress(KafkaException):
-                    ends = ends or end_offsets(context.admin, places, committed=True)
+                    ends = ends or settled_ends(context.admin, places)
                     committed = offsets.of(places)
                     if all(committed.get(place, -1) >= end for place, end in ends.items()):
                         break
