@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.pipeline import medians_of
+from benchmarks.pipeline import medians_of, ratios_of
 
 
 class Line(NamedTuple):
@@ -39,17 +39,13 @@ def lines(learners: Any, one_row: Any, pipeline: Any, files: Any, start: Any) ->
     yield Line("`goowe-plus` over the faster of MOA's and River's ARF", plus["geometric_mean"], least=8)
     yield Line("`goowe-plus` one dict at a time, over River's ARF", one_row["geometric_mean"], least=2)
 
-    medians = medians_of(pipeline)
-    rate = {part: figures.get("rows a second") for part, figures in medians.items()}
-    forest = max(rate["streams-arf"], rate["quix-arf"])
-    yield Line("A `goowe` worker over Kafka Streams with AUE2", rate["goowe"] / rate["streams-aue2"], least=5)
-    yield Line(
-        "A `goowe-plus` worker over Kafka or Quix Streams with ARF", rate["goowe-plus"] / forest, least=10
-    )
+    worker, plus_worker, replay, latency, _ = (ratios for _, ratios in ratios_of(medians_of(pipeline)))
+    rate = "rows a second"
+    yield Line("A `goowe` worker over Kafka Streams with AUE2", worker[rate], least=5)
+    yield Line("A `goowe-plus` worker over Kafka or Quix Streams with ARF", plus_worker[rate], least=10)
     for name in ("median", "99th percentile"):
-        ours, theirs = (medians[part][f"{name} ms"] for part in ("latency-goowe", "latency-streams"))
-        yield Line(f"Latency as a share of Kafka Streams', {name}", ours / theirs, most=0.5)
-    yield Line("`goowe replay` over the worker", rate["replay"] / rate["goowe"], least=1)
+        yield Line(f"Latency as a share of Kafka Streams', {name}", latency[f"{name} ms"], most=0.5)
+    yield Line("`goowe replay` over the worker", replay[rate], least=1)
 
     for each in files:
         name = f"1 GB of {each['format'].upper()}, `{each['learner']}`"

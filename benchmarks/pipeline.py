@@ -157,6 +157,19 @@ def medians_of(runs: dict[str, list[Figures]]) -> dict[str, Figures]:
     return {part: {name: median(run[name] for run in runs[part]) for name in runs[part][0]} for part in runs}
 
 
+def ratios_of(medians: dict[str, Figures]) -> list[tuple[str, Figures]]:
+    """For each of `RATIOS` that was run, its name, and our speeds over those of the fastest rival."""
+    found = []
+    for ours, rivals in RATIOS:
+        if ours in medians and (rivals := [rival for rival in rivals if rival in medians]):
+            best = max(rivals, key=lambda rival: medians[rival].get("rows a second", 0))
+            speeds = medians[ours].keys() - {"accuracy"}
+            found.append(
+                (f"{ours} / {best}", {name: medians[ours][name] / medians[best][name] for name in speeds})
+            )
+    return found
+
+
 def report(runs: dict[str, list[Figures]]) -> Table:
     medians = medians_of(runs)
     table = Table("", *COLUMNS, box=None)
@@ -164,13 +177,9 @@ def report(runs: dict[str, list[Figures]]) -> Table:
         table.add_row(
             part, *(format(figures[name], form) if name in figures else "" for name, form in COLUMNS.items())
         )
-    for ours, rivals in RATIOS:
-        if ours in medians and (rivals := [rival for rival in rivals if rival in medians]):
-            best = max(rivals, key=lambda rival: medians[rival].get("rows a second", 0))
-            ratios = {name: f"{medians[ours][name] / medians[best][name]:.2f}x" for name in medians[ours]}
-            table.add_row(
-                f"{ours} / {best}", *(ratios.get(name, "") for name in COLUMNS if name != "accuracy")
-            )
+    for name, ratios in ratios_of(medians):
+        cells = (f"{ratios[column]:.2f}x" if column in ratios else "" for column in COLUMNS)
+        table.add_row(name, *cells)
     return table
 
 
