@@ -85,3 +85,14 @@ def test_with_no_writable_cache_the_kernels_go_to_a_temporary_folder(tmp_path):
     )
     assert done.stdout.startswith(str(tmp_path / "goowe-"))
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
+
+
+def test_only_compare_loads_scipy(tmp_path):
+    def imported(*arguments):
+        command = [sys.executable, "-m", "goowe", *arguments, "sea", "--limit=50", "--learner=majority"]
+        done = subprocess.run(
+            command, cwd=tmp_path, env=os.environ | {"PYTHONVERBOSE": "1"}, capture_output=True, check=True
+        )
+        return {name for name in ("scipy", "pandas") if f"import '{name}'".encode() in done.stderr}
+
+    assert (imported("evaluate", "--save", "compare"), imported("compare", "-o", "out")) == (set(), {"scipy"})
