@@ -1,6 +1,7 @@
-"""Ctrl-C, sent at the moments where a KeyboardInterrupt goes wrong."""
+"""Ctrl-C and the exit, at the moments where they go wrong."""
 
 import signal
+import socket
 import subprocess
 import sys
 
@@ -83,3 +84,33 @@ def test_a_signal_waits_for_the_next_pause_and_a_second_one_does_not(number, sig
 def test_a_signal_after_the_last_pause_is_not_lost():
     with pytest.raises(KeyboardInterrupt), interrupts_only_in_pauses():
         signal.raise_signal(signal.SIGINT)
+
+
+# The request times out while the C library's exit dawdles, which is after Python's teardown.
+LATE_ANSWER = """
+import atexit, ctypes, sys, threading, time
+from confluent_kafka import TopicCollection
+from confluent_kafka.admin import AdminClient
+import goowe.__main__
+
+def command(**_):
+    admin = AdminClient(dict([("bootstrap.servers", sys.argv[1]), ("log_level", 0)]))
+    threading.Thread(target=lambda _: time.sleep(60), args=[admin], daemon=True).start()
+    admin.describe_topics(TopicCollection(["any"]), request_timeout=1)
+    libc = ctypes.CDLL(None)
+    libc["__cxa_atexit"](libc.sleep, ctypes.c_void_p(3), None)
+    atexit.register(print, "tidied")
+    sys.exit(int(sys.argv[2]))
+
+goowe.__main__.main = command
+goowe.__main__.run()
+"""
+
+
+@pytest.mark.parametrize("status", [0, 2])
+def test_an_answer_from_kafka_during_the_exit_does_not_crash_it(status):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        command = [sys.executable, "-c", LATE_ANSWER, f"127.0.0.1:{closed.getsockname()[1]}", str(status)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stdout) == (status, "tidied\n")

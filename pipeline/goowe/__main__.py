@@ -2,11 +2,13 @@
 
 from goowe.cli import main
 from goowe.cli.lean import hide_heavy_libraries
+from goowe.stopping import exit_without_teardown
 
 
 def run() -> None:
     hide_heavy_libraries()
-    main(prog_name="goowe")
+    with exit_without_teardown():
+        main(prog_name="goowe")
 
 
 if __name__ == "__main__":

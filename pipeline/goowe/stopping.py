@@ -1,11 +1,14 @@
-"""Ctrl-C and SIGTERM.
+"""How a command ends: Ctrl-C, SIGTERM and the exit itself.
 
 Python raises KeyboardInterrupt in whatever line is running, and a library may turn it into another error,
 drop it, or be left holding a lock. So a command whose usual end is Ctrl-C never has it raised at random.
 """
 
+import atexit
 import os
 import signal
+import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -65,4 +68,27 @@ def plain_interrupts() -> Iterator[None]:
             earlier = earlier.__context__
         if isinstance(earlier, KeyboardInterrupt):
             raise earlier from None
+        raise
+
+
+@contextmanager
+def exit_without_teardown() -> Iterator[None]:
+    """For a whole process. If threads outlive it, it exits once the other exit handlers have run.
+
+    The Kafka clients of such threads stay open, and librdkafka crashes if it brings one of them an answer
+    after Python has been torn down.
+    """
+    status = 1
+
+    def leave() -> None:
+        if any(thread.daemon for thread in threading.enumerate()):
+            sys.stdout.flush()
+            os._exit(status)
+
+    atexit.register(leave)
+    try:
+        yield
+        status = 0
+    except SystemExit as ending:
+        status = ending.code if isinstance(ending.code, int) else int(ending.code is not None)
         raise

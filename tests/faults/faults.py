@@ -80,7 +80,7 @@ class Site:
         for worker in self.workers:
             worker.process.terminate()
         for worker in self.workers:
-            assert worker.end() in (0, -signal.SIGTERM), worker.log[-3000:]
+            assert worker.end() in (0, -signal.SIGTERM), (worker.process.returncode, worker.log[-3000:])
 
 
 def kill(site):
@@ -117,7 +117,7 @@ def freeze(site):
 def join_or_leave(site):
     if len(site.workers) > 3:
         worker = site.victim()
-        assert worker.end() in (0, -signal.SIGTERM), worker.log[-3000:]
+        assert worker.end() in (0, -signal.SIGTERM), (worker.process.returncode, worker.log[-3000:])
     else:
         site.start_worker()
         worker = site.workers[-1]

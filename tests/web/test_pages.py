@@ -30,7 +30,7 @@ ROWS = 3000
 # The worker, but impatient, and with a step that hangs for as long as a file exists.
 HANGING_WORKER = """
 import os, sys, time
-from goowe.cli import main
+from goowe.__main__ import run
 from goowe.task.task import Task
 from goowe.web import health
 
@@ -40,7 +40,7 @@ def hanging_step(*arguments):
         time.sleep(0.05)
     return step(*arguments)
 Task.step = hanging_step
-main()
+run()
 """
 
 

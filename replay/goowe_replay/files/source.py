@@ -8,6 +8,7 @@ import re
 import shutil
 import sys
 import tempfile
+import weakref
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -94,6 +95,7 @@ class File(Source):
 
     def _keep_a_copy(self) -> None:
         self._copy = tempfile.NamedTemporaryFile(prefix="goowe-")  # noqa: SIM115
+        weakref.finalize(self, self._copy.close)  # Also where Python exits without its teardown.
         with ExitStack() as stack:
             shutil.copyfileobj(self._open(stack), self._copy)
         self._copy.flush()
