@@ -96,3 +96,13 @@ def test_only_compare_loads_scipy(tmp_path):
         return {name for name in ("scipy", "pandas") if f"import '{name}'".encode() in done.stderr}
 
     assert (imported("evaluate", "--save", "compare"), imported("compare", "-o", "out")) == (set(), {"scipy"})
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no /dev/full")
+def test_a_full_disk_is_one_line():
+    command = [sys.executable, "-m", "goowe", "evaluate", "sea", "--limit=50", "--learner=majority"]
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode != 0
+    assert "Error: Cannot write: No space left on device." in done.stderr
+    assert "Traceback" not in done.stderr

@@ -1,5 +1,6 @@
 """The `goowe` command. Each subcommand is `command` in its own module, and imports its work lazily."""
 
+import errno
 import logging
 import tomllib
 from importlib import import_module
@@ -84,6 +85,10 @@ class _Commands(click.Group):
                 return super().invoke(ctx)
         except (GooweError, SourceError) as error:
             raise click.ClickException(str(error)) from error
+        except OSError as error:
+            if error.errno == errno.ENOSPC:
+                raise click.ClickException(f"Cannot write: {error.strerror}.") from error
+            raise
 
 
 @click.group(cls=_Commands, context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
