@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 from aiokafka.partitioner import murmur2
+from confluent_kafka import KafkaError, KafkaException
 
 from goowe.errors import GooweError
 from goowe.kafka.replay import Replay
@@ -69,6 +70,14 @@ def test_all_is_readable_the_moment_that_sending_ends(cluster):
     for _ in range(20):
         replay.send(schedule(open_source("sea", limit=30).batches()))
         assert end_offsets(admin, inputs, committed=True) == end_offsets(admin, inputs, committed=False)
+
+
+def test_a_replay_that_has_committed_all_does_not_fail_in_its_last_wait(cluster, monkeypatch):
+    def unanswered(*_):
+        raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
+
+    monkeypatch.setattr("goowe.kafka.topics.settled_ends", unanswered)
+    assert "Sent 5 rows" in run(cluster, "replay", "sea", "--limit", 5).stdout
 
 
 def test_a_skipped_class_has_no_labels(cluster):

@@ -105,7 +105,8 @@ class Replay:
                 committing = committer.submit(self._commit, round, on_commit)
             if committing:
                 committing.result()
-                topics.settled_ends(self._admin, self._inputs)
+                with suppress(KafkaException):  # All is committed, so an error would invite a second sending.
+                    topics.settled_ends(self._admin, self._inputs)
         return self.sent
 
     def _produce(self, sides: list[_Records]) -> None:
