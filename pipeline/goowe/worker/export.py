@@ -36,8 +36,4 @@ def live_model(cluster: Cluster, partition: int | None = None, at_snapshot: bool
             features, labels = summary["sources"]
             cluster = replace(cluster, features_topic=features, labels_topic=labels)
             rerun(life, checkpoint.journal, cluster, admin, Schemas(cluster, keep_waiting=lambda: False))
-            if life.task.join.counts != summary["join"]:
-                raise GooweError(
-                    "The inputs do not read as they did to the worker. Give the same --registry."
-                )
             return life.task.model

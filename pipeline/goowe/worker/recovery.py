@@ -95,6 +95,11 @@ def rerun(
                 Inputs(read(raw), raw.offsets, raw) for read, raw in zip(decode, raws, strict=True)
             )
             differing += life.task.step(Step(features, labelled, entry.order)).digest != entry.digest
+        if life.task.join.counts != entry.summary["join"]:
+            raise GooweError(
+                f"The records of {' and '.join(life.inputs)} [{life.partition}] do not read as they did when "
+                "they were committed. Give the same --registry as then. Nothing was overwritten."
+            )
         life.position = entry.end
     if differing:
         log.warning(
