@@ -24,9 +24,9 @@ from numpy.typing import NDArray
 
 from benchmarks import peers
 from benchmarks.learners import Stream, read_stream
-from goowe.jit import cache_root
 from goowe.learners import create_learner
 from goowe.learners.base import PREDICT, Steps
+from goowe.user_cache import cache_root
 
 DELAYS = (0, 100, 1000)
 ARF, SRP = "meta.AdaptiveRandomForest -s 10", "meta.StreamingRandomPatches -s 10"

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from goowe.jit import cache_root
+from goowe.user_cache import cache_root
 
 MOA = "nz.ac.waikato.cms.moa:moa:2024.07.0"
 RIVER = "river==0.28.0"

@@ -7,9 +7,9 @@ import shutil
 import subprocess
 import sys
 
-from goowe.jit import cache_root
 from goowe.kafka.broker import LocalBroker
 from goowe.learners import DEFAULT_LEARNER
+from goowe.user_cache import cache_root
 
 with LocalBroker() as broker:
     for learner in {DEFAULT_LEARNER, "goowe", *" ".join(sys.argv[1:]).split()}:

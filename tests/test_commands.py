@@ -78,7 +78,7 @@ def test_a_saved_model_knows_a_column_by_its_written_and_its_legal_name(tmp_path
 
 def test_with_no_writable_cache_the_kernels_go_to_a_temporary_folder(tmp_path):
     (tmp_path / "file").touch()
-    program = "from goowe.jit import cache_root as root; (root() / 'x').touch(); print(root())"
+    program = "from goowe.user_cache import cache_root as root; (root() / 'x').touch(); print(root())"
     environment = os.environ | {"GOOWE_CACHE_DIR": str(tmp_path / "file" / "cache"), "TMPDIR": str(tmp_path)}
     done = subprocess.run(
         [sys.executable, "-c", program], env=environment, capture_output=True, text=True, check=True

@@ -8,9 +8,9 @@ from pathlib import Path
 import pyarrow as pa
 
 from goowe.errors import GooweError
-from goowe.jit import cache_root
 from goowe.task.segments import Table
 from goowe.task.settings import PENDING_MEMORY
+from goowe.user_cache import cache_root
 
 # Smaller segments are soon merged, and would only use up the process's memory maps.
 _SMALLEST_FILE = 64 << 10

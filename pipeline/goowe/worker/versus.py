@@ -15,7 +15,6 @@ from confluent_kafka.admin import AdminClient
 from numpy.typing import DTypeLike, NDArray
 
 from goowe.errors import GooweError
-from goowe.jit import cache_root
 from goowe.kafka.schemas import Schemas
 from goowe.kafka.settings import Cluster
 from goowe.kafka.topics import Partition, end_offsets, partition_counts, partitions_of, start_offsets
@@ -27,6 +26,7 @@ from goowe.task.archive import from_json_array, unpack
 from goowe.task.model import TOO_MANY_CLASSES, Model
 from goowe.task.quality import Quality
 from goowe.task.settings import TaskSettings
+from goowe.user_cache import cache_root
 from goowe.worker.checkpoints import Checkpoints, Entry, naming_checkpoint
 from goowe.worker.groups import topic_ids
 from goowe.worker.labelled import Rules, labelled_rows

@@ -40,7 +40,7 @@ def _registry_archive(maven: Any) -> list[Any]:
 
 
 def _cached(name: str, title: str, choose: _Choice) -> Path:
-    from goowe.jit import cache_root
+    from goowe.user_cache import cache_root
 
     folder = cache_root() / name
     if folder.exists():
