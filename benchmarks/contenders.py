@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import peers
-from goowe.kafka.local.artifacts import KAFKA_VERSION
 from goowe.kafka.settings import Cluster
 from goowe.records.framing import single_object_prefix
+from goowe.sandbox.artifacts import KAFKA_VERSION
 
 GOOWE = [sys.executable, "-m", "goowe"]
 _STREAMS = (f"org.apache.kafka:kafka-streams:{KAFKA_VERSION}", "org.apache.avro:avro:1.12.1", peers.MOA)

@@ -12,7 +12,7 @@ import numpy as np
 
 from goowe.evaluation.prequential import Evaluation
 from goowe.learners.adwin import find_shifts, new_detectors
-from goowe.task.model import Model
+from goowe.model.model import Model
 from goowe_replay import open_source
 from goowe_replay.schedule import schedule
 

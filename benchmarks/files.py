@@ -37,7 +37,7 @@ class Run(NamedTuple):
 
 def evaluate(file: Path, learner: str, rows: int, from_memory: bool) -> Run:
     from goowe.evaluation.prequential import Evaluation
-    from goowe.task.model import Model
+    from goowe.model.model import Model
 
     Evaluation(Model(learner, {})).finish(schedule(open_source(file, limit=SAMPLE_ROWS).batches()))
     evaluation = Evaluation(Model(learner, {}))

@@ -9,7 +9,7 @@ import pyarrow as pa
 from goowe.evaluation.prequential import Evaluation
 from goowe.kafka.partitioner import murmur2_partitions
 from goowe.learners import DEFAULT_LEARNER
-from goowe.task.model import Model
+from goowe.model.model import Model
 from goowe_replay import open_source
 from goowe_replay.rows import Rows
 from goowe_replay.schedule import schedule

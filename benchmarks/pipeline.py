@@ -29,15 +29,15 @@ from rich.table import Table
 
 from benchmarks import stopwatch
 from benchmarks.contenders import BACKLOG, GOOWE, LATENCY, Contender, Job
-from goowe.kafka.broker import LocalBroker
-from goowe.kafka.local.children import Children
+from goowe.kafka.messages import decoded
 from goowe.kafka.reading import Reader
-from goowe.kafka.replay import Replay
 from goowe.kafka.schemas import Schemas
 from goowe.kafka.settings import Cluster
-from goowe.kafka.tail import decoded
 from goowe.kafka.topics import ensure_inputs, ensure_topics
+from goowe.operations.replay import Replay
 from goowe.records.write import Writer, load_schema, schema_of_features
+from goowe.sandbox.broker import LocalBroker
+from goowe.sandbox.children import Children
 from goowe_replay import Rows, open_source
 from goowe_replay.schedule import schedule
 

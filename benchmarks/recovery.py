@@ -15,11 +15,11 @@ from pathlib import Path
 
 from confluent_kafka import TopicPartition
 
-from goowe.kafka.broker import LocalBroker
-from goowe.kafka.replay import Replay
+from goowe.kafka.groups import GroupOffsets, describe_group
 from goowe.kafka.settings import Cluster
 from goowe.kafka.topics import end_offsets
-from goowe.worker.groups import GroupOffsets, describe_group
+from goowe.operations.replay import Replay
+from goowe.sandbox.broker import LocalBroker
 from goowe_replay import open_source
 from goowe_replay.schedule import Round, schedule
 

@@ -19,12 +19,12 @@ from typing import NamedTuple
 from benchmarks.contenders import GOOWE
 from benchmarks.files import generated
 from goowe.evaluation.prequential import Evaluation
-from goowe.kafka.broker import LocalBroker
-from goowe.kafka.replay import Replay
 from goowe.kafka.settings import Cluster
 from goowe.learners import LEARNERS
-from goowe.task.archive import pack, unpack
-from goowe.task.model import Model
+from goowe.model.model import Model
+from goowe.operations.replay import Replay
+from goowe.sandbox.broker import LocalBroker
+from goowe.storage.formats import SNAPSHOT
 from goowe.task.task import Task
 from goowe_replay import open_source
 from goowe_replay.schedule import schedule
@@ -80,7 +80,7 @@ def restore(pending: int) -> float:
     evaluation.finish(schedule(open_source(STREAM, limit=pending).batches(), label_fraction=0.02))
     snapshot = evaluation.task.snapshot()
     table.update(snapshot.new_segments)
-    return timed(lambda sealed: Task.restore(unpack(sealed), table), pack(snapshot.arrays))
+    return timed(lambda sealed: Task.restore(SNAPSHOT.read(sealed), table), SNAPSHOT.write(snapshot.arrays))
 
 
 def read(format: str, rows: int) -> float:

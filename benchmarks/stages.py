@@ -14,16 +14,17 @@ from typing import Any
 from aiokafka.consumer.fetcher import FetchResult
 
 from benchmarks.contenders import GOOWE
-from goowe.kafka.broker import LocalBroker
+from goowe.checkpoints.snapshots import Snapshots
+from goowe.kafka import transactions
 from goowe.kafka.settings import Cluster
+from goowe.model.model import Model
+from goowe.sandbox.broker import LocalBroker
 from goowe.task.merge import Merger
-from goowe.task.model import Model
 from goowe.task.task import Task
-from goowe.worker import faust_overrides, transactions
+from goowe.worker.faust import overrides as faust_overrides
 from goowe.worker.main import run_worker
 from goowe.worker.options import WorkerOptions
 from goowe.worker.outputs import Outputs
-from goowe.worker.snapshots import Snapshots
 
 LEARNING, JOINING = "Predicting and learning", "Columns, the join and the measures"
 STAGES = [

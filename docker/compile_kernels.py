@@ -7,8 +7,8 @@ import shutil
 import subprocess
 import sys
 
-from goowe.kafka.broker import LocalBroker
 from goowe.learners import DEFAULT_LEARNER
+from goowe.sandbox.broker import LocalBroker
 from goowe.user_cache import cache_root
 
 with LocalBroker() as broker:

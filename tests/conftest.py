@@ -40,7 +40,7 @@ def broker():
         with container:
             yield container.get_bootstrap_server()
     else:
-        from goowe.kafka.broker import LocalBroker
+        from goowe.sandbox.broker import LocalBroker
 
         with LocalBroker() as local:
             yield local.address
@@ -66,7 +66,7 @@ def secure_broker(tmp_path_factory):
 @pytest.fixture(scope="session")
 def registry():
     """The URL of a real Schema Registry."""
-    from goowe.kafka.local.registry import LocalRegistry
+    from goowe.sandbox.registry import LocalRegistry
 
     with LocalRegistry() as local:
         yield local.url

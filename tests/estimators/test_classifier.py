@@ -15,7 +15,7 @@ from goowe import GOOWE, Classifier, GOOWEPlus
 from goowe.errors import GooweError
 from goowe.evaluation.prequential import Evaluation
 from goowe.limits import MAX_CLASSES
-from goowe.task.model import Model
+from goowe.model.model import Model
 from goowe_replay.rows import Rows
 from goowe_replay.schedule import schedule
 

@@ -4,11 +4,11 @@ import json
 from collections import Counter
 from dataclasses import replace
 
+from goowe.checkpoints.recovery import rerun, restore
+from goowe.checkpoints.store import Checkpoint, Entry, assemble
 from goowe.kafka.schemas import Schemas
-from goowe.task.archive import pack
-from goowe.worker.checkpoints import Checkpoint, Entry, assemble
-from goowe.worker.export import live_model
-from goowe.worker.recovery import rerun, restore
+from goowe.operations.export import live_model
+from goowe.storage.formats import MODEL
 from tests.worker.harness import catch_up, counts, dead_letters, read, records
 
 
@@ -69,7 +69,7 @@ def check_journal(cluster, committed):
         assert life.task.model.learned == 0
         assert rerun(life, journal, cluster, admin, schemas) == 0, "the journal's digests differ"
         final = live_model(cluster, partition)
-        assert pack(life.task.model.to_arrays()) == pack(final.to_arrays()), (
+        assert MODEL.write(life.task.model.to_arrays()) == MODEL.write(final.to_arrays()), (
             f"partition {partition}'s model differs"
         )
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from confluent_kafka import KafkaException
 
+from goowe.kafka.groups import describe_group, owners
 from goowe.kafka.settings import STATE
 from goowe.kafka.topics import ensure_topics
-from goowe.worker.groups import describe_group, owners
 from tests.worker.harness import Process, catch_up, state_ends, wait_for
 
 SESSION_SECONDS = 3

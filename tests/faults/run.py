@@ -5,9 +5,9 @@ import time
 from collections import Counter
 from contextlib import ExitStack
 
-from goowe.kafka.broker import LocalCluster
 from goowe.kafka.settings import Cluster
 from goowe.kafka.topics import ensure_inputs
+from goowe.sandbox.broker import LocalCluster
 from tests.faults.checks import check_against_unbroken_run, check_counts, check_journal
 from tests.faults.faults import FAULTS, Site
 from tests.faults.feeds import LiveFeed, Recorder, ReplayFeed

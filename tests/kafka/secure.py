@@ -10,8 +10,8 @@ from confluent_kafka.admin import ScramCredentialInfo, ScramMechanism, UserScram
 from cryptography.hazmat.primitives import serialization
 
 from goowe.errors import GooweError
-from goowe.kafka.broker import LocalBroker
 from goowe.kafka.settings import Cluster
+from goowe.sandbox.broker import LocalBroker
 
 PASSWORD = "s3cret=#-of-alice"
 KEY_PASSWORD = "s3cret-of-the-key"

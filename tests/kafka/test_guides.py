@@ -17,8 +17,8 @@ from confluent_kafka.admin import (
 
 from goowe.errors import GooweError
 from goowe.kafka.client import Client
-from goowe.kafka.local.children import Children
 from goowe.kafka.topics import ensure_inputs, ensure_topics, set_topic_config
+from goowe.sandbox.children import Children
 from tests.kafka.secure import PASSWORD
 from tests.kafka.support import GOOWE, options, records
 

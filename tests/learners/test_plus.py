@@ -5,10 +5,11 @@ import pytest
 
 from benchmarks.accuracy import average_precision
 from goowe.errors import GooweError
-from goowe.learners import create_learner, plus_lanes
+from goowe.learners import create_learner
 from goowe.learners.base import PREDICT, Steps
-from goowe.learners.plus import MEMBERS, GoowePlus
-from goowe.learners.plus_served import ROOM
+from goowe.learners.plus import lanes as plus_lanes
+from goowe.learners.plus.learner import MEMBERS, GoowePlus
+from goowe.learners.plus.served import ROOM
 from tests.learners.driving import Stream, assert_same_arrays, drifting_stream, drive
 
 NAME = "goowe-plus"

@@ -6,8 +6,8 @@ from scipy.special import softmax
 from scipy.stats import norm
 
 from goowe.learners.base import PREDICT, Steps
-from goowe.learners.plus import MEMBERS, GoowePlus
-from goowe.learners.plus_stacker import FIRST_VOTE, SPANS
+from goowe.learners.plus.learner import MEMBERS, GoowePlus
+from goowe.learners.plus.stacker import FIRST_VOTE, SPANS
 
 NOMINAL = np.array([False, True, False, False, False])
 CLASSES = 3

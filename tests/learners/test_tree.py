@@ -5,13 +5,13 @@ import copy
 import numpy as np
 import pytest
 
-from goowe.learners import layout
-from goowe.learners.arrays import Saved
 from goowe.learners.base import Steps
-from goowe.learners.forest import Forest
-from goowe.learners.simd import LANES, exp2, load, log2, store
-from goowe.learners.structs import entry, flat
-from goowe.learners.tree import learn, reset_tree, score, stage, use_feature
+from goowe.learners.trees import layout
+from goowe.learners.trees.forest import Forest
+from goowe.learners.trees.tree import learn, reset_tree, score, stage, use_feature
+from goowe.native.simd import LANES, exp2, load, log2, store
+from goowe.native.structs import entry, flat
+from goowe.storage.arrays import Saved
 from tests.learners import naive
 from tests.learners.driving import Stream, assert_same_arrays, drifting_stream
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import scipy.linalg
 
-from goowe.learners.arrays import enlarged
-from goowe.learners.structs import entry, flat
-from goowe.learners.weights import Window, add_row, project_onto_simplex, rebuild, solve
+from goowe.learners.weighting.weights import Window, add_row, project_onto_simplex, rebuild, solve
+from goowe.native.structs import entry, flat
+from goowe.storage.arrays import enlarged
 from tests.learners import naive
 
 

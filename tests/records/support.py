@@ -8,7 +8,7 @@ import avro.io
 import avro.schema
 import numpy as np
 
-from goowe.records.columns import Columns
+from goowe.features.columns import Columns
 from goowe.records.decode import Decoder
 from goowe.records.framing import confluent_prefix, fingerprint
 from goowe.records.options import RecordOptions

@@ -10,8 +10,8 @@ import pytest
 from click.testing import CliRunner
 
 from goowe.cli.record_options import record_options
+from goowe.features.columns import Columns
 from goowe.limits import MAX_FEATURES
-from goowe.records.columns import Columns
 from goowe.records.decode import features_from_arrow, label_text, labels_from_arrow
 from goowe.records.framing import single_object_prefix
 from goowe.records.options import RecordOptions

@@ -5,12 +5,12 @@ from collections import namedtuple
 
 import numpy as np
 
+from goowe.model.model import Model
 from goowe.records.decode import Decoder
 from goowe.records.options import RecordOptions
 from goowe.records.raw import RawRecords
-from goowe.task.archive import pack, unpack
-from goowe.task.inputs import Inputs, Step
-from goowe.task.model import Model
+from goowe.storage.formats import SNAPSHOT
+from goowe.task.inputs import MergedBatch, SideRecords
 from goowe.task.settings import TaskSettings
 from goowe.task.task import Task, segments_of
 
@@ -66,8 +66,8 @@ class Driver:
         for side, read in enumerate((decode.features, decode.labels)):
             records_of_side = raw([record for record in records if record.side == side], self.offsets[side])
             self.offsets[side] += len(records_of_side)
-            sides.append(Inputs(read(records_of_side), records_of_side.offsets, records_of_side))
-        output = self.task.step(Step(*sides, np.array([record.side == 1 for record in records], bool)))
+            sides.append(SideRecords(read(records_of_side), records_of_side.offsets, records_of_side))
+        output = self.task.step(MergedBatch(*sides, np.array([record.side == 1 for record in records], bool)))
         classes = self.task.model.classes
         for place, probabilities, known, predicted, learned in zip(*output.predictions, strict=True):
             said = classes[predicted] if predicted >= 0 else None
@@ -85,10 +85,10 @@ class Driver:
         snapshot = self.task.snapshot()
         assert not snapshot.new_segments.keys() & self.stored.keys()
         self.stored |= snapshot.new_segments
-        return pack(snapshot.arrays)
+        return SNAPSHOT.write(snapshot.arrays)
 
     def restart(self):
-        arrays = unpack(self.state())
+        arrays = SNAPSHOT.read(self.state())
         self.table = {name: self.stored[name] for name in segments_of(arrays)}
         self.task = Task.restore(arrays, self.table)
         return self

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from goowe.limits import MAX_CLASSES
-from goowe.task.archive import pack
+from goowe.storage.formats import MODEL
 from goowe.task.hints import hints
 from tests.task.driver import HOUR, NOW, Driver, Record, label, row
 
@@ -190,7 +190,7 @@ def test_outputs_and_model_do_not_depend_on_steps_or_restarts(settings):
     assert whole.counts["learned"] > 600
     for part in ("predictions", "weights", "metrics", "dead_letters", "counts"):
         assert getattr(cut, part) == getattr(whole, part), part
-    assert pack(cut.task.model.to_arrays()) == pack(whole.task.model.to_arrays())
+    assert MODEL.write(cut.task.model.to_arrays()) == MODEL.write(whole.task.model.to_arrays())
 
     counts = whole.counts
     fates = ("joined", "repeated", "skipped", "waiting", "refused")

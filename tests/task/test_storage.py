@@ -1,14 +1,10 @@
-import io
-import pickle
 import random
 
-import numpy as np
 import pytest
 
 from goowe.errors import GooweError
-from goowe.task import archive
-from goowe.task.model import Model
-from goowe.task.spill import Budget, SpillingTable
+from goowe.model.model import Model
+from goowe.task.join.spill import Budget, SpillingTable
 from tests.task.driver import Driver, label, row
 
 
@@ -22,22 +18,6 @@ def test_any_changed_or_missing_byte_of_a_model_file_is_refused(tmp_path):
             path.write_bytes(damaged)
             with pytest.raises(GooweError, match=r"damaged|format version"):
                 Model.load(path)
-
-
-def test_a_newer_format_asks_for_an_upgrade(monkeypatch):
-    with monkeypatch.context() as later:
-        later.setattr(archive, "FORMAT_VERSION", archive.FORMAT_VERSION + 1)
-        sealed = archive.pack({"a": np.zeros(1)})
-    with pytest.raises(GooweError, match="upgrade goowe"):
-        archive.unpack(sealed)
-
-
-def test_pickled_arrays_are_never_loaded(monkeypatch):
-    plain = io.BytesIO()
-    np.savez(plain, a=np.array([{}], object))
-    monkeypatch.setattr(pickle, "load", lambda *_, **__: pytest.fail("unpickled"))
-    with pytest.raises(GooweError, match="damaged"):
-        archive.unpack(archive.seal(archive.pa.compress(plain.getvalue(), "zstd", asbytes=True)))
 
 
 def test_rows_past_the_memory_budget_are_mapped_and_give_the_same_results(tmp_path):

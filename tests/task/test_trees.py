@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from goowe.errors import GooweError
+from goowe.features.known import OWN_CATEGORIES, shared_code
 from goowe.learners.base import PREDICT, Steps
+from goowe.model.model import Model
+from goowe.model.trees import describe_trees, forests_in
 from goowe.records.cells import hash_text
-from goowe.records.known import OWN_CATEGORIES, shared_code
-from goowe.task.model import Model
-from goowe.task.trees import describe_trees, forests_in
 
 
 def payments(count, seed):

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from goowe.web.health import STALL_SECONDS, Health, Standing
+from goowe.worker.web.health import STALL_SECONDS, Health, Standing
 
 LONG = STALL_SECONDS + 5
 WELL, WAITING, STALLED = "well", "waiting", "stalled"

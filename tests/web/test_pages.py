@@ -16,10 +16,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from goowe.errors import GooweError
 from goowe.kafka.settings import Cluster
 from goowe.kafka.topics import ensure_inputs
-from goowe.web.metrics import METRICS
+from goowe.operations.status import status
 from goowe.worker.main import run_worker
 from goowe.worker.options import WorkerOptions
-from goowe.worker.status import status
+from goowe.worker.web.metrics import METRICS
 from tests.worker import harness
 from tests.worker.harness import Process, counts, send, wait_for
 
@@ -32,7 +32,7 @@ HANGING_WORKER = """
 import os, sys, time
 from goowe.__main__ import run
 from goowe.task.task import Task
-from goowe.web import health
+from goowe.worker.web import health
 
 health.STALL_SECONDS, health.LOOK_SECONDS, step, flag = 3, 0.2, Task.step, sys.argv.pop(1)
 def hanging_step(*arguments):

@@ -9,11 +9,11 @@ import time
 
 from confluent_kafka import TopicPartition
 
+from goowe.kafka.ranges import read_range
 from goowe.kafka.schemas import Schemas
 from goowe.kafka.topics import end_offsets, partition_counts, partitions_of
+from goowe.operations.status import status
 from goowe.records.write import read_value
-from goowe.worker.reading import read_range
-from goowe.worker.status import status
 
 PATIENCE = 240  # Seconds; the first worker may have to compile its kernels.
 

@@ -7,7 +7,7 @@ from collections import Counter
 from confluent_kafka.admin import NewPartitions, NewTopic
 
 from goowe.kafka.topics import ensure_inputs
-from goowe.worker.status import status
+from goowe.operations.status import status
 from tests.worker.harness import (
     Process,
     catch_up,

@@ -10,9 +10,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from goowe.kafka.groups import Ticket
 from goowe.kafka.topics import ensure_inputs
-from goowe.worker import faust_overrides
-from goowe.worker.groups import Ticket
+from goowe.worker.faust import overrides as faust_overrides
 from tests.worker.harness import PATIENCE, command_line, counts, send, wait_for
 
 OURS = {"_fetch_batches", "_steer", "_batches", "ticket", "check_group"}
@@ -47,7 +47,7 @@ def test_a_ticket_is_written_as_confluent_kafka_writes_its_own(cluster):
 
 
 def test_a_worker_stays_in_its_group_past_aiokafkas_limit_on_idleness(cluster):
-    impatient = "import goowe.worker.faust_overrides as ours; ours.LONGEST_IDLE_MS = 2500\n"
+    impatient = "import goowe.worker.faust.overrides as ours; ours.LONGEST_IDLE_MS = 2500\n"
     impatient += "from goowe.__main__ import run; run()"
     worker = subprocess.Popen([sys.executable, "-c", impatient, *command_line("worker", cluster)[3:]])
     try:

@@ -13,7 +13,7 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from goowe.kafka.topics import ensure_inputs
-from goowe.task.model import Model
+from goowe.model.model import Model
 from tests.worker.harness import Process, catch_up, counts, goowe, read, send, wait_for
 
 STREAM = ["sea", "--limit", 3000]

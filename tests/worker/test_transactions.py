@@ -3,9 +3,9 @@ import threading
 import pytest
 from confluent_kafka import KafkaException
 
-from goowe.worker import transactions
-from goowe.worker.groups import Ticket
-from goowe.worker.transactions import Committer, Work
+from goowe.kafka import transactions
+from goowe.kafka.groups import Ticket
+from goowe.kafka.transactions import Committer, Work
 
 
 def test_a_transaction_that_never_returns_is_given_up(monkeypatch):

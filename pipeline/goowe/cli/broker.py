@@ -29,9 +29,9 @@ class _OwnFlag(click.Option):
 @click.option("--registry-port", type=click.IntRange(0, 65535), default=8081, help="0 takes any free port.")
 def command(port: int, folder: Path | None, with_registry: bool, registry_port: int) -> None:
     """Run a one-node Apache Kafka on loopback, until Ctrl-C."""
-    from goowe.kafka.broker import LocalBroker
-    from goowe.kafka.local.children import last_error
-    from goowe.kafka.local.registry import LocalRegistry
+    from goowe.sandbox.broker import LocalBroker
+    from goowe.sandbox.children import last_error
+    from goowe.sandbox.registry import LocalRegistry
 
     with interrupt_on_sigterm(), suppress(KeyboardInterrupt), ExitStack() as services:
         broker = LocalBroker(port, folder, optimise=True)

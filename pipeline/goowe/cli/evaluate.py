@@ -53,7 +53,7 @@ def command(
     from goowe.errors import GooweError
     from goowe.evaluation.prequential import Evaluation
     from goowe.learners import DEFAULT_LEARNER
-    from goowe.task.model import Model
+    from goowe.model.model import Model
     from goowe.task.settings import TaskSettings
     from goowe_replay import open_source
     from goowe_replay.schedule import schedule

@@ -21,7 +21,7 @@ def command(
     """Save a worker's live model, for Python or for --warm-start."""
     import json
 
-    from goowe.worker.export import live_model
+    from goowe.operations.export import live_model
 
     if output is None and trees is None:
         raise click.UsageError("Give --output FILE, --trees FILE or both.")
@@ -29,7 +29,7 @@ def command(
     if output is not None:
         model.save(output)
     if trees is not None:
-        from goowe.task.trees import describe_trees
+        from goowe.model.trees import describe_trees
 
         json.dump(describe_trees(model), trees)
     click.echo(f"Exported {model.name}, with {model.learned:,} labels learned.", err=True)

@@ -51,7 +51,7 @@ def command(
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
-    from goowe.kafka.replay import Replay
+    from goowe.operations.replay import Replay
     from goowe_replay import open_source
     from goowe_replay.pacing import paced
     from goowe_replay.schedule import schedule

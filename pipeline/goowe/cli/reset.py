@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 def command(cluster: "Cluster", inputs: bool, yes: bool) -> None:
     """Delete a pipeline's models and outputs, so that its next worker starts afresh."""
-    from goowe.kafka.reset import Reset
+    from goowe.operations.reset import Reset
 
     reset = Reset.plan(cluster, inputs)
     if reset.topics and not yes:

@@ -44,11 +44,11 @@ def command(
     import json
 
     if against is not None:
-        from goowe.worker.versus import compare
+        from goowe.operations.versus import compare
 
         report = compare(cluster, against, against_predictions_topic)
     else:
-        from goowe.worker.status import status
+        from goowe.operations.status import status
 
         report = status(cluster)
     if as_json:

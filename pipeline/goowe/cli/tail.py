@@ -34,7 +34,7 @@ def command(kind: str, cluster: "Cluster", from_beginning: bool, exit_at_end: bo
     ending = nullcontext() if exit_at_end else exit_on_interrupt()
     with ending, Reader(cluster, [topic], from_beginning or exit_at_end) as reader:
         from goowe.kafka.schemas import Schemas
-        from goowe.kafka.tail import json_lines
+        from goowe.operations.tail import json_lines
 
         if exit_at_end and not reader.found:
             raise GooweError(f"There is no topic {topic}: check --name, or start `goowe worker` first.")

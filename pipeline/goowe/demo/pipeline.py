@@ -12,13 +12,13 @@ from typing import Any
 
 from goowe.demo.story import Story
 from goowe.errors import GooweError
-from goowe.kafka.local.children import Children, last_error
+from goowe.kafka.messages import decoded
 from goowe.kafka.reading import Reader
-from goowe.kafka.replay import Replay
 from goowe.kafka.schemas import Schemas
 from goowe.kafka.settings import Cluster
-from goowe.kafka.tail import decoded
-from goowe.worker.status import status
+from goowe.operations.replay import Replay
+from goowe.operations.status import status
+from goowe.sandbox.children import Children, last_error
 from goowe_replay.schedule import Round
 
 

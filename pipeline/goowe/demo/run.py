@@ -17,11 +17,11 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from goowe.demo import view
 from goowe.demo.pipeline import Pipeline
 from goowe.demo.story import Story
-from goowe.kafka.broker import LocalBroker
-from goowe.kafka.local.artifacts import kafka_classpath
-from goowe.kafka.local.children import LOOPBACK, claim_port
 from goowe.kafka.settings import Cluster
 from goowe.learners import DEFAULT_LEARNER, LEARNERS, create_learner
+from goowe.sandbox.artifacts import kafka_classpath
+from goowe.sandbox.broker import LocalBroker
+from goowe.sandbox.children import LOOPBACK, claim_port
 from goowe.stopping import interrupts_only_in_pauses
 from goowe_replay import Source, open_source
 from goowe_replay.pacing import paced
@@ -60,7 +60,7 @@ class Demo:
         )
         rounds = chain([next(rounds)], rounds)  # A bad file is refused before Kafka starts.
         kafka_classpath()
-        logging.getLogger("goowe.jit").setLevel(logging.WARNING)  # Its lines would tear the picture.
+        logging.getLogger("goowe.native.jit").setLevel(logging.WARNING)  # Its lines would tear the picture.
 
         with ExitStack() as cleanup:
             with _stage(console, "Starting Kafka"):

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from goowe.learners.base import PREDICT, Steps
-from goowe.task.model import Model
+from goowe.model.model import Model
 
 _ROOM = 32
 

@@ -15,11 +15,11 @@ from goowe.estimators.tables import InputError
 from goowe.learners import DEFAULT_LEARNER
 from goowe.learners.base import PREDICT, Steps
 from goowe.limits import MAX_CLASSES
+from goowe.model.model import TOO_MANY_CLASSES, Model
 from goowe.records.framing import BadRecord
 from goowe.records.options import RecordOptions
 from goowe.records.values import label_text
-from goowe.task.archive import pack, unpack
-from goowe.task.model import TOO_MANY_CLASSES, Model
+from goowe.storage.formats import MODEL
 
 
 class Classifier:
@@ -203,10 +203,10 @@ class Classifier:
         return classifier
 
     def __getstate__(self) -> tuple[bytes, dict[str, Any]]:
-        return pack(self._model.to_arrays()), self._model.labels
+        return MODEL.write(self._model.to_arrays()), self._model.labels
 
     def __setstate__(self, state: tuple[bytes, dict[str, Any]]) -> None:
-        model = LabelledModel.from_arrays(unpack(state[0]))
+        model = LabelledModel.from_arrays(MODEL.read(state[0]))
         assert isinstance(model, LabelledModel)
         model.labels = dict(state[1])
         self._adopt(model)

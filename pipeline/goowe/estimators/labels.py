@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from goowe.estimators.tables import InputError
-from goowe.learners.base import Arrays
+from goowe.model.model import Model
 from goowe.records.framing import BadRecord
 from goowe.records.options import RecordOptions
 from goowe.records.values import label_text, plain
-from goowe.task.archive import from_json_array, json_array
-from goowe.task.model import Model
+from goowe.storage.archive import Arrays, from_json_array, json_array
 
 
 class LabelledModel(Model):

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from goowe.errors import GooweError
-from goowe.records.columns import Columns, Encoded
+from goowe.features.columns import Columns, Encoded
 from goowe.records.decode import features_from_arrow
 from goowe.records.framing import BadRecord
 

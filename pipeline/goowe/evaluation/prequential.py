@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from goowe.errors import GooweError
 from goowe.learners.base import Outcome, Steps
+from goowe.model.model import Model
 from goowe.records.decode import features_from_arrow, labels_from_arrow
-from goowe.task.inputs import FEATURES, LABELS, Inputs, Output, Step
-from goowe.task.join import PAST_CLASS_LIMIT
-from goowe.task.model import Model
+from goowe.task.inputs import FEATURES, LABELS, MergedBatch, Output, SideRecords
+from goowe.task.join.join import PAST_CLASS_LIMIT
+from goowe.task.join.spill import Budget, SpillingTable
 from goowe.task.settings import TaskSettings
-from goowe.task.spill import Budget, SpillingTable
 from goowe.task.task import Task
 from goowe.task.warmup import warm_up
 from goowe_replay.schedule import Round
@@ -86,7 +86,7 @@ class Evaluation:
         self.correct += int(np.count_nonzero(correct))
         return Progress(output, correct)
 
-    def _records(self, part: Round) -> Step:
+    def _records(self, part: Round) -> MergedBatch:
         rows = part.rows
         keys = _keys(rows.keys, part.row_numbers)
         times, label_times = self._times(part)
@@ -99,7 +99,7 @@ class Evaluation:
         order = np.zeros(len(features) + len(labels), np.bool_)
         order[part.label_steps - (self.rows + self._labels_sent)] = True
         self._labels_sent += len(labels)
-        return Step(Inputs(features, part.row_numbers), Inputs(labels, offsets), order)
+        return MergedBatch(SideRecords(features, part.row_numbers), SideRecords(labels, offsets), order)
 
     def _times(self, part: Round) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """As in a replay, times never go back. Without a time column, row i comes at millisecond i."""
@@ -109,7 +109,7 @@ class Evaluation:
         self._latest_time = int(times[-1])
         return times[1:], times[part.label_after - self.rows + 1]
 
-    def _score(self, part: Round, step: Step, output: Output) -> NDArray[np.bool_]:
+    def _score(self, part: Round, step: MergedBatch, output: Output) -> NDArray[np.bool_]:
         decoded = step.features.decoded
         truth = labels_from_arrow(part.rows.labels, decoded.keys, decoded.times, decoded.steps).labels
         coded, known = truth.dictionary_encode(), self.task.model.known_code

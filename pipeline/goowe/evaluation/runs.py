@@ -14,7 +14,7 @@ from goowe.errors import GooweError
 from goowe.evaluation.prequential import Evaluation
 from goowe.evaluation.study import Run
 from goowe.evaluation.tables import Result
-from goowe.task.model import Model
+from goowe.model.model import Model
 from goowe_replay import Rows, Source, open_source
 from goowe_replay.recipes.words import split_words
 from goowe_replay.schedule import schedule

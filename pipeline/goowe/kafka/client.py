@@ -87,8 +87,8 @@ class Client:
             self._deliveries.check()
 
     def _read(self, reader: Reader, timeout: float) -> Iterator[Prediction]:
+        from goowe.kafka.messages import decoded
         from goowe.kafka.schemas import Schemas
-        from goowe.kafka.tail import decoded
 
         names = [field.name for field in fields(Prediction)][1:]
         deadline = time.monotonic() + timeout

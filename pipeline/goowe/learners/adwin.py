@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from goowe.learners.structs import entry, inner
+from goowe.native.structs import entry, inner
 
 Floats = NDArray[np.float64]
 

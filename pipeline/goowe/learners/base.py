@@ -7,9 +7,9 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-PREDICT = -1
+from goowe.storage.archive import Arrays
 
-Arrays = dict[str, NDArray[Any]]
+PREDICT = -1
 
 
 class Steps(NamedTuple):

@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from goowe.learners.arrays import Saved, enlarged
-from goowe.learners.base import PREDICT, Arrays, Learner, Outcome, Steps, WeightLog
+from goowe.learners.base import PREDICT, Learner, Outcome, Steps, WeightLog
 from goowe.limits import MAX_CLASSES
+from goowe.storage.archive import Arrays
+from goowe.storage.arrays import Saved, enlarged
 
 
 class Majority(Learner):

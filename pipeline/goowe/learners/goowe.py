@@ -10,14 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from goowe.errors import GooweError
-from goowe.learners.arrays import Saved, enlarged, prefixed
-from goowe.learners.base import PREDICT, Arrays, Learner, Outcome, Steps
-from goowe.learners.forest import Forest
-from goowe.learners.simd import LANES, WIDE_LANES, load, store
-from goowe.learners.structs import Floats, Ints, Struct, entry, flat, inlined, inner
-from goowe.learners.tree import learn_trees, reset_tree, score, score_trees, stage
-from goowe.learners.weight_log import WeightRecorder, begin_report, report_is_due, report_member
-from goowe.learners.weights import (
+from goowe.learners.base import PREDICT, Learner, Outcome, Steps
+from goowe.learners.trees.forest import Forest
+from goowe.learners.trees.tree import learn_trees, reset_tree, score, score_trees, stage
+from goowe.learners.weighting.weight_log import WeightRecorder, begin_report, report_is_due, report_member
+from goowe.learners.weighting.weights import (
     Window,
     add_row,
     kept_scores,
@@ -29,6 +26,10 @@ from goowe.learners.weights import (
     take_solution,
     weighted_vote,
 )
+from goowe.native.simd import LANES, WIDE_LANES, load, store
+from goowe.native.structs import Floats, Ints, Struct, entry, flat, inlined, inner
+from goowe.storage.archive import Arrays
+from goowe.storage.arrays import Saved, enlarged, prefixed
 
 MAX_MEMBERS = 256
 MAX_ROWS = 100_000

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from goowe.jit import kernel
 from goowe.limits import MAX_NESTING, MAX_RECORD_BYTES
+from goowe.native.jit import kernel
 from goowe.records import avro_program as op
 from goowe.records.cells import INTEGER, MISSING, NUMBER, SPAN_BITS, TEXT, Bytes, Longs, bits_of, int64
 from goowe.records.sink import (

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from goowe.jit import kernel
+from goowe.native.jit import kernel
 from goowe.records.cells import INTEGER, MISSING, NUMBER, SPAN_BITS, SPAN_MASK, Bytes, Longs, int64
 
 LONGEST_LONG = 10

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from goowe.jit import kernel
+from goowe.native.jit import kernel
 from goowe.records.values import number_text, to_bytes, to_text
 
 # A cell's kind says what its 64 bits hold: nothing, a double, an integer or a span of the text buffer.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from goowe.jit import kernel
 from goowe.limits import MAX_NESTING
+from goowe.native.jit import kernel
 from goowe.records.cells import INTEGER, MISSING, SPAN_BITS, TEXT, Bytes, Longs, int64
 from goowe.records.sink import (
     BAD_JSON,

@@ -7,8 +7,8 @@ from uuid import UUID
 import numpy as np
 import pyarrow as pa
 
-from goowe.jit import kernel
 from goowe.limits import MAX_FEATURES, MAX_FIELDS, MAX_NESTING, MAX_RECORD_BYTES
+from goowe.native.jit import kernel
 from goowe.records import framing, values
 from goowe.records import sink as codes
 from goowe.records.avro_program import Program, compile_schema

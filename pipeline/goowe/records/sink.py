@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from goowe.jit import kernel
 from goowe.limits import MAX_FEATURES, MAX_FIELDS, MAX_NAME_BYTES
+from goowe.native.jit import kernel
 from goowe.records.cells import (
     HASH,
     HASH_PRIME,

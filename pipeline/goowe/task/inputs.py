@@ -15,7 +15,7 @@ FEATURES, LABELS = 0, 1
 
 
 @dataclass(frozen=True)
-class Inputs:
+class SideRecords:
     """Records of one side, in order of offset. Offline there are no raw bytes."""
 
     decoded: Decoded
@@ -25,8 +25,10 @@ class Inputs:
     def __len__(self) -> int:
         return len(self.offsets)
 
-    def __getitem__(self, part: slice) -> "Inputs":
-        return Inputs(self.decoded[part], self.offsets[part], None if self.raw is None else self.raw[part])
+    def __getitem__(self, part: slice) -> "SideRecords":
+        return SideRecords(
+            self.decoded[part], self.offsets[part], None if self.raw is None else self.raw[part]
+        )
 
     def original(self, place: int) -> tuple[bytes | None, bytes | None, Headers]:
         if self.raw is None:
@@ -34,11 +36,11 @@ class Inputs:
         return self.raw.keys[place], self.raw.values[place], self.raw.headers[place]
 
 
-class Step(NamedTuple):
+class MergedBatch(NamedTuple):
     """Records of both sides, and how they interleave: `order[i]` is true where the next is a label."""
 
-    features: Inputs
-    labels: Inputs
+    features: SideRecords
+    labels: SideRecords
     order: NDArray[np.bool_]
 
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from goowe.jit import kernel
+from goowe.native.jit import kernel
 from goowe.records.decode import Decoded
 from goowe.records.raw import RawRecords
-from goowe.task.inputs import Inputs, Step
+from goowe.task.inputs import MergedBatch, SideRecords
 
 NO_RECORDS = RawRecords([], [], [], np.empty(0, np.int64), np.empty(0, np.int64))
 _EARLIEST = -(1 << 62)
@@ -34,7 +34,7 @@ class Side:
         self._decode = decode
         self._backlog: deque[RawRecords] = deque()
         self._raw = NO_RECORDS
-        self._head = Inputs(decode(NO_RECORDS), NO_RECORDS.offsets, NO_RECORDS)
+        self._head = SideRecords(decode(NO_RECORDS), NO_RECORDS.offsets, NO_RECORDS)
         self._previous_time = np.array([_EARLIEST])
 
     def add(self, records: RawRecords, position: int) -> None:
@@ -70,9 +70,9 @@ class Side:
             parts.append(part)
             count += len(part)
         self._raw = RawRecords.concatenate(parts)
-        self._head = Inputs(self._decode(self._raw), self._raw.offsets, self._raw)
+        self._head = SideRecords(self._decode(self._raw), self._raw.offsets, self._raw)
 
-    def take(self, count: int) -> Inputs:
+    def take(self, count: int) -> SideRecords:
         taken, self._head = self._head[:count], self._head[count:]
         self._raw = self._head.raw or NO_RECORDS
         return taken
@@ -83,13 +83,15 @@ class Merger:
         self.sides = (features, labels)
         self._last_step = np.array([-1])
 
-    def next_step(self, size: int) -> Step:
+    def next_step(self, size: int) -> MergedBatch:
         """Up to `size` records of each side: as many as can be ordered with what is known now."""
         features, labels = (side.queue(size) for side in self.sides)
         order = np.empty(len(features.times) + len(labels.times), np.bool_)
         order = order[: _interleave(features, labels, self._last_step, order)]
         label_count = int(np.count_nonzero(order))
-        return Step(self.sides[0].take(len(order) - label_count), self.sides[1].take(label_count), order)
+        return MergedBatch(
+            self.sides[0].take(len(order) - label_count), self.sides[1].take(label_count), order
+        )
 
 
 @kernel(_nrt=False, forceinline=True)

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from goowe.jit import kernel
 from goowe.limits import MAX_CLASSES
-from goowe.task.segments import fact_columns
+from goowe.native.jit import kernel
+from goowe.task.join.segments import fact_columns
 
 PREDICTED, MAJORITY, LAST = range(3)
 

@@ -8,14 +8,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from goowe.learners.base import PREDICT, Arrays, Steps
-from goowe.task import pairing
-from goowe.task.archive import UnreadableError, from_json_array, json_array, nest, under
-from goowe.task.inputs import DeadLetter, Output, Predictions, Step
-from goowe.task.join import REPORT_EVERY, Join, bad_records, segment_names
-from goowe.task.model import Model
-from goowe.task.quality import Quality
-from goowe.task.segments import Table
+from goowe.learners.base import PREDICT, Steps
+from goowe.model.model import Model
+from goowe.quality.quality import Quality
+from goowe.storage.archive import Arrays, from_json_array, json_array, nest, under
+from goowe.storage.envelope import UnreadableError
+from goowe.task.inputs import DeadLetter, MergedBatch, Output, Predictions
+from goowe.task.join import pairing
+from goowe.task.join.join import REPORT_EVERY, Join, bad_records, segment_names
+from goowe.task.join.segments import SegmentTable
 from goowe.task.served import LAST, MAJORITY, PREDICTED, ServedRows, new_baselines, note_guesses
 from goowe.task.settings import TaskSettings
 
@@ -44,7 +45,7 @@ class _Fresh(NamedTuple):
 class Task:
     """Its outputs depend only on the records and their order, never on how they are cut into steps."""
 
-    def __init__(self, model: Model, settings: TaskSettings, table: Table) -> None:
+    def __init__(self, model: Model, settings: TaskSettings, table: SegmentTable) -> None:
         self.model = model
         self.settings = settings
         self.join = Join(table)
@@ -57,7 +58,7 @@ class Task:
         width = len(self.model.columns.names) + len(self.model.classes)
         return min(_MOST_RECORDS, _MOST_CELLS // width) if width else 256
 
-    def step(self, step: Step) -> Output:
+    def step(self, step: MergedBatch) -> Output:
         x, widths, faults = self.model.columns.encode(step.features.decoded)
         good = np.arange(len(x))
         if faults:
@@ -163,7 +164,7 @@ class Task:
             report["learned"] += self.model.learned - self.join.counts["learned"]  # What a warm start knew.
 
     def _dead_letters(
-        self, step: Step, faults: Mapping[int, str], labels: NDArray[Any], events: NDArray[Any]
+        self, step: MergedBatch, faults: Mapping[int, str], labels: NDArray[Any], events: NDArray[Any]
     ) -> list[DeadLetter]:
         letters = bad_records(step, faults, labels)
         if refused := self.join.settle_labels(step.labels, labels, events):
@@ -196,7 +197,7 @@ class Task:
         return Snapshot(arrays, new_segments)
 
     @classmethod
-    def restore(cls, arrays: Mapping[str, NDArray[Any]], table: Table) -> "Task":
+    def restore(cls, arrays: Mapping[str, NDArray[Any]], table: SegmentTable) -> "Task":
         model = Model.from_arrays(arrays)
         try:
             task = cls(model, TaskSettings(**from_json_array(arrays["settings"])), table)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from goowe.model.model import Model
 from goowe.records.decode import features_from_arrow, labels_from_arrow
-from goowe.task.inputs import Inputs, Step
-from goowe.task.model import Model
+from goowe.task.inputs import MergedBatch, SideRecords
 from goowe.task.settings import TaskSettings
 from goowe.task.task import Task
 
@@ -22,5 +22,9 @@ def warm_up(learner: str, settings: Mapping[str, Any]) -> None:
     features = features_from_arrow(pa.record_batch({"a": numbers % 7.0, "b": parity}), keys, numbers, numbers)
     labels = labels_from_arrow(parity, keys, numbers, numbers)
     task = Task(Model(learner, settings), TaskSettings(), {})
-    task.step(Step(Inputs(features, numbers), Inputs(labels, numbers), np.arange(2 * _ROWS) % 2 == 1))
+    task.step(
+        MergedBatch(
+            SideRecords(features, numbers), SideRecords(labels, numbers), np.arange(2 * _ROWS) % 2 == 1
+        )
+    )
     task.summary()

@@ -11,7 +11,7 @@ from confluent_kafka.admin import AdminClient
 from goowe.errors import GooweError
 from goowe.kafka.schemas import Schemas
 from goowe.kafka.topics import Partition
-from goowe.task.spill import Budget
+from goowe.task.join.spill import Budget
 from goowe.worker.options import WorkerOptions
 from goowe.worker.outputs import Outputs
 from goowe.worker.watch import Watch

@@ -10,9 +10,9 @@ from aiokafka.partitioner import murmur2
 from confluent_kafka.admin import AdminClient
 
 from goowe.errors import GooweError
+from goowe.kafka.ranges import read_range
 from goowe.kafka.topics import end_offsets, partition_counts, partitions_of, start_offsets
 from goowe.worker.options import WorkerOptions
-from goowe.worker.reading import read_range
 
 if TYPE_CHECKING:
     from goowe.worker.context import Context

@@ -5,10 +5,10 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
+from goowe.checkpoints.origins import Decode
+from goowe.checkpoints.store import Position
 from goowe.records.raw import RawRecords
 from goowe.task.merge import Merger, Side
-from goowe.worker.checkpoints import Position
-from goowe.worker.origins import Decode
 
 _BYTES_BESIDE_VALUE = 200  # What Python spends on a record's key and objects.
 

@@ -15,20 +15,20 @@ from pathlib import Path
 
 from confluent_kafka import KafkaException
 
+from goowe.checkpoints.store import Checkpoints, naming_checkpoint
+from goowe.kafka.groups import GroupOffsets
 from goowe.kafka.schemas import Schemas
 from goowe.kafka.settings import INPUTS, OUTPUTS, REPARTITIONED, STATE, Unanswered
 from goowe.kafka.topics import end_offsets, ensure_inputs, ensure_topics, partitions_of, settled_ends
-from goowe.task.spill import Budget
-from goowe.web.server import add_pages, listen
-from goowe.worker.app import Worker
-from goowe.worker.checkpoints import Checkpoints, naming_checkpoint
+from goowe.task.join.spill import Budget
 from goowe.worker.context import Context
 from goowe.worker.copartition import check_inputs
-from goowe.worker.groups import GroupOffsets
+from goowe.worker.faust.app import Worker
+from goowe.worker.first_start import new_model
 from goowe.worker.options import WorkerOptions
 from goowe.worker.outputs import Outputs
-from goowe.worker.recovery import new_model
 from goowe.worker.warmup import warm_up_worker
+from goowe.worker.web.server import add_pages, listen
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ _COLLECT_SECONDS = 1
 
 def run_worker(options: WorkerOptions) -> None:
     # Their lines repeat for every retry. What matters of them comes to us as an exception.
-    for library in ("faust", "mode", "aiokafka", "goowe.worker.faust_overrides"):
+    for library in ("faust", "mode", "aiokafka", "goowe.worker.faust.overrides"):
         logging.getLogger(library).setLevel(
             logging.INFO if log.isEnabledFor(logging.DEBUG) else logging.CRITICAL
         )

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from goowe.checkpoints.origins import origins
 from goowe.kafka.schemas import Schemas
+from goowe.kafka.transactions import BY_KEY, Outgoing
+from goowe.model.model import Model
 from goowe.records.write import Writer, load_schema, write_predictions, write_weights
-from goowe.task.inputs import DeadLetter, Inputs, Output
-from goowe.task.model import Model
+from goowe.task.inputs import DeadLetter, Output, SideRecords
 from goowe.worker.options import WorkerOptions
-from goowe.worker.origins import origins
-from goowe.worker.transactions import BY_KEY, Outgoing
 
 _SCHEMAS = {"predictions": "prediction", "weights": "weights", "metrics": "metrics"}
 
@@ -26,7 +26,7 @@ class Outputs:
             prefix = schemas.prefix(options.cluster.topic(kind), schema) if as_avro else b""
             self._writers[kind] = Writer(schema, options.output_format, prefix)
 
-    def records(self, partition: int, model: Model, features: Inputs, output: Output) -> list[Outgoing]:
+    def records(self, partition: int, model: Model, features: SideRecords, output: Output) -> list[Outgoing]:
         kinds = model.learner.member_kinds
         weights = [
             v
@@ -51,7 +51,7 @@ class Outputs:
         # Where the counts agree, a task's outputs stay together and in order.
         return self._options.cluster.topic(kind), partition if self._counts[kind] == self._tasks else BY_KEY
 
-    def _predictions(self, partition: int, model: Model, features: Inputs, output: Output) -> Outgoing:
+    def _predictions(self, partition: int, model: Model, features: SideRecords, output: Output) -> Outgoing:
         places, probabilities, known_classes, predicted, learned = output.predictions
         if not len(places):
             return Outgoing(*self._place("predictions", partition), [], [])

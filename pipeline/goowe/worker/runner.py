@@ -10,21 +10,22 @@ from dataclasses import replace
 import numpy as np
 from confluent_kafka import KafkaException
 
+from goowe.checkpoints import recovery
+from goowe.checkpoints.origins import decoders
+from goowe.checkpoints.snapshots import Snapshots, outgoing
+from goowe.checkpoints.store import Checkpoints, Entry, Position, naming_checkpoint
 from goowe.errors import GooweError
+from goowe.kafka.groups import Ticket, owns
 from goowe.kafka.topics import end_offsets
+from goowe.kafka.transactions import Committer, Outgoing, Work, fence, is_hopeless
 from goowe.task.hints import hints
-from goowe.task.inputs import Output, Step
-from goowe.task.segments import Table
-from goowe.task.spill import SpillingTable
-from goowe.worker import recovery
-from goowe.worker.checkpoints import Checkpoints, Entry, Position, naming_checkpoint
+from goowe.task.inputs import MergedBatch, Output
+from goowe.task.join.segments import SegmentTable
+from goowe.task.join.spill import SpillingTable
 from goowe.worker.context import Context
 from goowe.worker.copartition import Placement
-from goowe.worker.groups import Ticket, owns
+from goowe.worker.first_start import check_options, first_life
 from goowe.worker.inbox import Inbox
-from goowe.worker.origins import decoders
-from goowe.worker.snapshots import Snapshots, outgoing
-from goowe.worker.transactions import Committer, Outgoing, Work, fence, is_hopeless
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ _RETRY_SECONDS = 0.2
 class Runner:
     """It works only while it holds a ticket: from each assignment of its partition to the next revocation."""
 
-    def __init__(self, context: Context, partition: int, table: Table, ticket: Ticket) -> None:
+    def __init__(self, context: Context, partition: int, table: SegmentTable, ticket: Ticket) -> None:
         self.context = context
         self.partition = partition
         self.table = SpillingTable(table, context.budget)
@@ -120,9 +121,9 @@ class Runner:
         options, admin = self.context.options, self.context.admin
         store = Checkpoints(options.cluster, admin, self.partition, owner=True)
         if (checkpoint := store.latest()) is None:
-            return recovery.first_life(options, admin, self.partition, self.table), True
+            return first_life(options, admin, self.partition, self.table), True
         life = self.life = recovery.restore(store, checkpoint, self.partition, self.table)
-        recovery.check_options(life, options)
+        check_options(life, options)
         snapshot_position, settings = life.position, life.task.settings
         recovery.rerun(life, checkpoint.journal, options.cluster, admin, self.context.schemas)
         life.task.settings = replace(settings, **options.task_settings)
@@ -211,7 +212,7 @@ class _Shift:
         records: list[Outgoing],
         start: Position,
         ticket: Ticket,
-        step: Step | None = None,
+        step: MergedBatch | None = None,
         output: Output | None = None,
         then: Callable[[], None] = lambda: None,
     ) -> None:

@@ -3,16 +3,16 @@
 import numpy as np
 import pyarrow as pa
 
+from goowe.checkpoints.origins import ORIGIN, ORIGIN_HEADER
+from goowe.model.model import Model
 from goowe.records.decode import Decoder
 from goowe.records.framing import single_object_prefix
 from goowe.records.raw import Headers, RawRecords
 from goowe.records.write import Writer, schema_of_features
 from goowe.task.merge import Merger, Side
-from goowe.task.model import Model
 from goowe.task.settings import TaskSettings
 from goowe.task.task import Task
 from goowe.task.warmup import warm_up
-from goowe.worker.origins import ORIGIN, ORIGIN_HEADER
 from goowe.worker.outputs import Outputs
 
 _ROW = pa.record_batch({"x": [0.5], "label": ["a"]})

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from goowe.learners.base import WeightLog
 from goowe.task.inputs import DeadLetter, Output
-from goowe.task.join import REPORT_EVERY
+from goowe.task.join.join import REPORT_EVERY
 
 Point = TypeVar("Point")
 

@@ -1,0 +1,1 @@
+"""Cells to the learner's input."""

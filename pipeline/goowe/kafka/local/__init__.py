@@ -1,1 +1,0 @@
-"""The parts of the local services: their downloads, their processes, and the registry."""

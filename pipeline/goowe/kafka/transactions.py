@@ -1,0 +1,155 @@
+"""One partition's transactional producer. It commits on its own thread, while the next step is worked."""
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from itertools import repeat
+from typing import NamedTuple
+
+from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
+
+from goowe.kafka.groups import Ticket
+from goowe.kafka.settings import Cluster
+from goowe.kafka.topics import Partition
+from goowe.records.raw import Headers
+
+BY_KEY = -1
+_SECONDS = 20
+_MOST_WAITING = 16_384
+
+_HOPELESS = {
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+    KafkaError.SASL_AUTHENTICATION_FAILED,
+    KafkaError.INVALID_TRANSACTION_TIMEOUT,
+    KafkaError.MSG_SIZE_TOO_LARGE,
+    KafkaError.RECORD_LIST_TOO_LARGE,
+    KafkaError.INVALID_RECORD,
+}
+
+
+def is_hopeless(error: KafkaException) -> bool:
+    """Whether to try again with a new producer could only fail in the same way."""
+    return error.args[0].code() in _HOPELESS
+
+
+class Outgoing(NamedTuple):
+    topic: str
+    partition: int
+    keys: Sequence[bytes | None]
+    values: Sequence[bytes | None]
+    headers: Sequence[Headers] | None = None
+    times: Sequence[int] | None = None
+
+
+class Work(NamedTuple):
+    """Records that must be committed together with these input offsets."""
+
+    records: list[Outgoing]
+    offsets: dict[Partition, int]
+    ticket: Ticket
+    then: Callable[[], None] = lambda: None
+
+
+def fence(cluster: Cluster, transactional_id: str) -> Producer:
+    """A producer that has ended all earlier ones of its id, and settled their open transactions."""
+    producer = cluster.producer(
+        **{
+            "transactional.id": transactional_id,
+            "linger.ms": 20,  # A commit does not wait for it.
+            "batch.size": 900_000,
+            "retry.backoff.ms": 5,
+            "queue.buffering.max.messages": 0,
+            "queue.buffering.max.kbytes": 2**31 - 1,
+            "delivery.report.only.error": True,  # A failed delivery fails the commit.
+        }
+    )
+    producer.init_transactions(_SECONDS)
+    return producer
+
+
+def _commit(
+    producer: Producer, records: list[Outgoing], offsets: dict[Partition, int], ticket: Ticket
+) -> None:
+    producer.begin_transaction()
+    # The broker refuses a transaction until it has closed the last. librdkafka retries offsets after our
+    # backoff, but records only after 20 ms, so the offsets go first.
+    places = [TopicPartition(*place, offset) for place, offset in offsets.items()]
+    producer.send_offsets_to_transaction(places, ticket.metadata(), _SECONDS)
+    for topic, partition, keys, values, headers, times in records:
+        if headers is None:
+            deque(map(producer.produce, repeat(topic), values, keys, repeat(partition)), maxlen=0)
+            continue
+        for key, value, pairs, stamp in zip(keys, values, headers, times or repeat(0), strict=False):
+            producer.produce(topic, value, key, partition, timestamp=stamp, headers=list(pairs))
+    producer.commit_transaction(_SECONDS)
+
+
+class Committer:
+    """Commits work in order; whatever is waiting goes into one transaction. After an error it is finished."""
+
+    def __init__(self, producer: Producer, wake: threading.Event) -> None:
+        self._producer, self._wake = producer, wake
+        self._changed = threading.Condition()
+        self._waiting: list[Work] = []
+        self._closed = False
+        self._deadline: float | None = None  # Of the transaction that is under way.
+        self._error: Exception | None = None
+        threading.Thread(target=self._run, name="commit", daemon=True).start()
+
+    def submit(self, work: Work) -> None:
+        with self._changed:
+            self._wait_for(self._has_room)
+            self._waiting.append(work)
+            self._changed.notify_all()
+
+    def _has_room(self) -> bool:
+        count = sum(len(records.keys) for work in self._waiting for records in work.records)
+        return count < _MOST_WAITING and len(self._waiting) < 64
+
+    def flush(self) -> None:
+        with self._changed:
+            self._wait_for(lambda: not self._waiting and self._deadline is None)
+
+    def _wait_for(self, condition: Callable[[], bool]) -> None:
+        while not self._changed.wait_for(lambda: self._error is not None or condition(), 0.25):
+            self.check()
+        self.check()
+
+    def check(self) -> None:
+        if self._error is not None:
+            raise self._error
+        # After a coordinator has moved, librdkafka may never return, whatever timeout it was given.
+        if time.monotonic() > (self._deadline or math.inf):
+            raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "a transaction got no answer"))
+
+    def close(self) -> None:
+        """Drop what is waiting. A transaction that is under way may still commit."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+
+    def _run(self) -> None:
+        while self._error is None:
+            with self._changed:
+                self._changed.wait_for(lambda: self._waiting or self._closed)
+                if self._closed:
+                    return
+                batch, self._waiting = self._waiting, []
+                self._deadline = time.monotonic() + _SECONDS
+                self._changed.notify_all()
+            try:
+                records = [records for work in batch for records in work.records]
+                _commit(self._producer, records, batch[-1].offsets, batch[-1].ticket)
+                for work in batch:
+                    work.then()
+            except Exception as error:
+                self._error = error
+                self._wake.set()
+            with self._changed:
+                self._deadline = None
+                self._changed.notify_all()

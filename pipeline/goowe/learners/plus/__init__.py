@@ -1,0 +1,1 @@
+"""goowe-plus: what its members share, and how their scores are combined."""

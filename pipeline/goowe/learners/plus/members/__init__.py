@@ -1,0 +1,1 @@
+"""The members of goowe-plus, one kind a file."""

@@ -1,0 +1,190 @@
+"""From the members' scores to probabilities: GOOWE's weights over several spans of time, then calibration.
+
+Each span keeps its own A and d, in which old rows fade, and gives its own vote. A softmax over the logarithms
+of the votes and the scores, trained on the log loss, then chooses among the spans and calibrates them.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from goowe.learners.plus.parts import COLUMNS, TINY, Field, Part, softmax
+from goowe.learners.weighting.weights import Window, add_row, queue_system, solve_queued, take_solution
+from goowe.native.simd import (
+    LANES,
+    load,
+    log2,
+    maximum,
+    minimum,
+    multiply_add,
+    padded,
+    splat,
+    square_root,
+    store,
+    total,
+)
+from goowe.native.structs import Floats, inlined, linked
+from goowe.storage.archive import Arrays
+from goowe.storage.arrays import Saved, prefixed
+
+# In rows. The spans' votes are the last columns of the scores.
+SPANS = (16384.0, 2048.0, 400.0, 100.0)
+FIRST_VOTE = COLUMNS - LANES
+REPORTED_SPAN = 1
+LEAST_PROBABILITY = 1e-7
+
+_SOLVE_EVERY = 8
+_RIDGE = 3.0
+_RATE = 0.05
+_FORGETTING = 0.999
+_FLOOR = 5e-4
+# The members' own scores only adjust the votes, so their exponents move more slowly.
+_MEMBER_SCALE = 0.3
+# The calibration has one set of exponents for all rows, and adds one for each level of confidence.
+_CONFIDENCES = (0.55, 0.8, 0.95)
+_SETS = 2 + len(_CONFIDENCES)
+
+
+class Stacker(Part):
+    window: Window  # The rows since the weights were last solved.
+    classes: int
+    sums: Floats  # (SPANS, COLUMNS + 1, COLUMNS): A and d
+    weights: Floats  # (members, SPANS)
+    exponents: Floats  # (_SETS, COLUMNS)
+    exponent_errors: Floats
+    offsets: Floats  # (classes)
+    offset_errors: Floats
+
+    level: int
+    logs: Floats  # (classes, COLUMNS)
+    probabilities: Floats
+
+    def __init__(self, members: int) -> None:
+        self.window = Window(_SOLVE_EVERY, COLUMNS, _RIDGE)
+        self.window.members = members
+
+    def _fields(self, features: int, classes: int) -> dict[str, Field]:
+        members = self.window.members
+        return {
+            "sums": Field((len(SPANS), COLUMNS + 1, COLUMNS)),
+            "weights": Field((members, len(SPANS)), start=1 / members),
+            "exponents": Field((_SETS, COLUMNS)),
+            "exponent_errors": Field((_SETS, COLUMNS), 0),
+            "offsets": Field((padded(classes),)),
+            "offset_errors": Field((padded(classes),), 0),
+        }
+
+    def _prepare(self, nominal: NDArray[np.bool_], classes: int) -> None:
+        self.classes, self.probabilities = classes, np.zeros(padded(classes))
+        self.logs = np.zeros((classes, COLUMNS))
+        if not self.exponent_errors.any():
+            self.exponents[0, FIRST_VOTE:] = 0.35, 0.35, 0.2, 0.1
+
+    def widen(self, nominal: NDArray[np.bool_], classes: int) -> None:
+        self.window.widen(classes)
+        super().widen(nominal, classes)
+
+    def to_arrays(self) -> Arrays:
+        return super().to_arrays() | prefixed("window", self.window.to_arrays())
+
+    def load(self, saved: Saved, nominal: NDArray[np.bool_], classes: int) -> None:
+        super().load(saved, nominal, classes)
+        self.window.load(saved.part("window"), classes)
+        sound = self.window.members == len(self.weights) and self.window.rows < _SOLVE_EVERY
+        saved.require(sound, "window.rows")
+
+
+@linked
+def vote(stacker: Stacker, scores: Floats) -> None:
+    """Fill in the votes' columns, and round all to single precision, in which served scores are kept."""
+    for label in range(stacker.classes):
+        row, votes = scores[label * COLUMNS :], splat(0.0)
+        for member in range(stacker.window.members):
+            votes = multiply_add(load(stacker.weights, member * LANES), row[member], votes)
+        store(row, FIRST_VOTE, minimum(maximum(votes, 0.0), 1.0))
+    for cell in range(stacker.classes * COLUMNS):
+        scores[cell] = np.float32(scores[cell])
+
+
+@linked
+def calibrate(stacker: Stacker, scores: Floats, favourite: int, favour: float) -> None:
+    """Set `stacker.probabilities`. An exponent of `favour` goes from the votes to the member `favourite`."""
+    confidence, level = 0.0, 1
+    for label in range(stacker.classes):
+        confidence = max(confidence, scores[label * COLUMNS + FIRST_VOTE + REPORTED_SPAN])
+    for bound in _CONFIDENCES:
+        level += confidence > bound
+    stacker.level, exponents = level, stacker.exponents
+    for label in range(stacker.classes):
+        logit = splat(0.0)
+        for column in range(0, COLUMNS, LANES):
+            at = label * COLUMNS + column
+            logs = log2(load(scores, at) + _FLOOR) * (_MEMBER_SCALE if column < FIRST_VOTE else 1.0)
+            store(stacker.logs, at, logs)
+            logit = multiply_add(
+                logs, load(exponents, column) + load(exponents, level * COLUMNS + column), logit
+            )
+        own = stacker.logs[label * COLUMNS :]
+        lead = own[favourite] / _MEMBER_SCALE - own[FIRST_VOTE]
+        stacker.probabilities[label] = total(logit) + stacker.offsets[label] + favour * lead
+    softmax(stacker.probabilities, stacker.classes)
+
+
+@inlined()
+def _descend(values: Floats, errors: Floats, slope: Floats, rate: float) -> None:
+    squares = multiply_add(slope, slope, multiply_add(load(errors, 0), _FORGETTING, TINY))
+    store(errors, 0, squares)
+    store(values, 0, load(values, 0) - slope * rate / square_root(squares + 1.0))
+
+
+@inlined()
+def _solve_spans(stacker: Stacker) -> None:
+    window, cells = stacker.window, (COLUMNS + 1) * COLUMNS
+    for span in range(len(SPANS)):
+        sums, kept = stacker.sums[span * cells :], 1.0 - _SOLVE_EVERY / SPANS[span]
+        for at in range(0, cells, LANES):
+            store(sums, at, multiply_add(load(sums, at), kept, load(window.sums, at) + TINY))
+    for span in range(len(SPANS)):
+        for at in range(0, cells, LANES):
+            store(window.sums, at, load(stacker.sums, span * cells + at))
+        if span:
+            # The ridge draws a short span toward the weights of the next longer one, not toward equal ones.
+            for member in range(window.members):
+                longer = stacker.weights[member * LANES + span - 1]
+                window.sums[COLUMNS * COLUMNS + member] += _RIDGE * (longer - 1 / window.members)
+        queue_system(window, span)
+    solve_queued(window)
+    for span in range(len(SPANS)):
+        take_solution(window, span)
+        for member in range(window.members):
+            stacker.weights[member * LANES + span] = window.weights[member]
+    window.rows = 0
+    for at in range(cells):
+        window.sums[at] = 0.0
+
+
+@linked
+def learn_calibration(stacker: Stacker, label: int, weight: float, delay: float) -> None:
+    """Learn the scores that were calibrated last."""
+    # The later the labels, the less the latest of them say of the rows that are being served now.
+    haste = max(1.0 / (1.0 + delay / 32), 0.01)
+    excess = stacker.probabilities
+    excess[label] -= 1.0
+    for column in range(0, COLUMNS, LANES):
+        slope = splat(0.0)
+        for other in range(stacker.classes):
+            slope = multiply_add(
+                load(stacker.logs, other * COLUMNS + column), excess[other] * weight * math.log(2.0), slope
+            )
+        for at in (column, stacker.level * COLUMNS + column):
+            _descend(stacker.exponents[at:], stacker.exponent_errors[at:], slope, _RATE * haste)
+    for c in range(0, stacker.classes, LANES):
+        _descend(stacker.offsets[c:], stacker.offset_errors[c:], load(excess, c) * weight, _RATE * haste)
+
+
+@linked
+def learn_weights(stacker: Stacker, scores: Floats, label: int) -> None:
+    add_row(stacker.window, scores, label)
+    if stacker.window.rows == _SOLVE_EVERY:
+        _solve_spans(stacker)

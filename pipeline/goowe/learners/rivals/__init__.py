@@ -1,0 +1,1 @@
+"""The ensembles that the papers compare GOOWE with."""

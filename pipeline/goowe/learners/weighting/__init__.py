@@ -1,0 +1,1 @@
+"""GOOWE's least-squares weights, and the log of them."""

@@ -1,0 +1,1 @@
+"""A learner with its features and classes, and its file."""

@@ -1,0 +1,1 @@
+"""Numba kernels, structs and vectors: the only code that handles raw pointers."""

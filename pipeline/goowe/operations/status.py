@@ -1,0 +1,102 @@
+"""How a pipeline stands, from what Kafka holds: it needs no running worker."""
+
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from confluent_kafka.admin import AdminClient
+
+from goowe.checkpoints.store import Checkpoints, Entry, naming_checkpoint
+from goowe.errors import GooweError
+from goowe.kafka.groups import committed_offsets, describe_group, owners
+from goowe.kafka.settings import Cluster
+from goowe.kafka.topics import Partition, end_offsets, partition_counts, partitions_of
+from goowe.task.hints import hints
+
+_AVERAGED = ("accuracy", "majority_accuracy", "last_label_accuracy", "log_loss")
+
+
+def task_count(cluster: Cluster, admin: AdminClient) -> int:
+    topic = cluster.topic("checkpoints")
+    if not (counts := partition_counts(admin, [topic])):
+        raise GooweError(f"No worker has run under the name {cluster.name}: there is no topic {topic}.")
+    return counts[topic]
+
+
+def status(cluster: Cluster) -> dict[str, Any]:
+    admin = cluster.admin()
+
+    def last_entry(partition: int) -> Entry | None:
+        with naming_checkpoint(cluster, partition):
+            return Checkpoints(cluster, admin, partition).last_entry()
+
+    with cluster.doing(f"read the state of {cluster.name}"), ThreadPoolExecutor(8) as pool:
+        entries = list(pool.map(last_entry, range(task_count(cluster, admin))))
+        members = owners(describe_group(admin, cluster.name))
+        lags, uncopied = _lags(cluster, admin, entries)
+    partitions = [
+        _partition(number, entry, members.get(number), lags[number]) for number, entry in enumerate(entries)
+    ]
+    advice = {hint for entry in entries if entry for hint in hints(entry.summary)}
+    return {
+        "name": cluster.name,
+        "partitions": partitions,
+        "total": _total(partitions, uncopied),
+        "hints": sorted(advice),
+    }
+
+
+def _lags(cluster: Cluster, admin: AdminClient, entries: list[Entry | None]) -> tuple[Counter[int], int]:
+    """The offsets that each task has yet to read, and those that have yet to be repartitioned."""
+    read: dict[Partition, int] = {}
+    copied: dict[Partition, int] = {}
+    for number, entry in enumerate(entries):
+        if entry is not None:
+            inputs, sources = entry.summary["inputs"], entry.summary["sources"]
+            read |= {(topic, number): offset for topic, offset in zip(inputs, entry.end, strict=True)}
+            if inputs != sources and not copied:
+                places = partitions_of(partition_counts(admin, sources))
+                copied = committed_offsets(cluster, cluster.groups[1], places)
+    ends = end_offsets(admin, read | copied, committed=True)
+    lags: Counter[int] = Counter()
+    for place, offset in read.items():
+        lags[place[1]] += max(0, ends[place] - offset)
+    return lags, sum(max(0, ends[place] - offset) for place, offset in copied.items())
+
+
+def _partition(number: int, entry: Entry | None, owner: Any, lag: int) -> dict[str, Any]:
+    summary = entry.summary if entry else {}
+    return {
+        "partition": number,
+        "owner": owner and owner.client_id,
+        "lag": lag if entry else None,
+        "learner": summary.get("learner"),
+        "learned": summary.get("learned", 0),
+        "pending": summary.get("join", {}).get("rows_pending", 0),
+        "checkpoint_age": max(0.0, time.time() - summary["snapshot_time"]) if entry else None,
+        "quality": summary.get("quality", {}),
+        "join": summary.get("join", {}),
+    }
+
+
+def _total(partitions: list[dict[str, Any]], uncopied: int) -> dict[str, Any]:
+    scored = [each["quality"] for each in partitions if each["quality"].get("rows")]
+    quality: dict[str, Any] = {"rows": sum(each["rows"] for each in scored)}
+    for measure in _AVERAGED:
+        known = [each for each in scored if each[measure] is not None]
+        rows = sum(each["rows"] for each in known)
+        quality[measure] = sum(each[measure] * each["rows"] for each in known) / rows if rows else None
+    counts: Counter[str] = Counter()
+    for each in partitions:
+        counts.update(each["join"])
+    ages = [each["checkpoint_age"] for each in partitions if each["checkpoint_age"] is not None]
+    return {
+        "workers": len({each["owner"] for each in partitions} - {None}),
+        "lag": uncopied + sum(each["lag"] or 0 for each in partitions),
+        "learned": sum(each["learned"] for each in partitions),
+        "pending": sum(each["pending"] for each in partitions),
+        "checkpoint_age": max(ages, default=None),
+        "quality": quality,
+        "join": dict(counts),
+    }

@@ -1,0 +1,1 @@
+"""How good the served predictions were: measures, baselines and drift."""

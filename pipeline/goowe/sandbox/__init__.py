@@ -1,0 +1,1 @@
+"""A real broker and registry on loopback: their downloads and their processes."""

@@ -1,0 +1,1 @@
+"""All of the stored format: the envelope, saved arrays and migrations."""

@@ -1,0 +1,1 @@
+"""The Faust app, and all that we replace in Faust."""

@@ -1,0 +1,1 @@
+"""Copying the inputs into topics that are partitioned alike."""
