@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from goowe.worker.web.health import STALL_SECONDS, Health, Standing
+from goowe.worker.web.health import STALL_SECONDS, GroupLag, Health
 
 LONG = STALL_SECONDS + 5
 WELL, WAITING, STALLED = "well", "waiting", "stalled"
@@ -27,8 +27,8 @@ class Rig:
             each_second()
             if self.loops:
                 self.runner.last_active = self.now
-            self.health.note({0: Standing(self.committed, self.lag)}, self.copied)
-        stalls, waits = self.health.verdict()
+            self.health.note({0: GroupLag(self.committed, self.lag)}, self.copied)
+        stalls, waits = self.health.check()
         return STALLED if stalls else WAITING if waits else WELL
 
 
@@ -65,7 +65,7 @@ def test_a_long_recovery_waits_and_one_that_keeps_failing_stalls(rig):
     rig.runner.life = life
     assert rig.after(LONG, lambda: setattr(rig.model, "rows", rig.now)) == WAITING
     assert rig.after(LONG, lambda: setattr(rig.model, "rows", rig.now % 10)) == STALLED
-    assert "has not recovered" in rig.health.verdict().stalls[0]
+    assert "has not recovered" in rig.health.check().stalls[0]
 
 
 def test_recoveries_that_never_lead_to_a_commit_are_a_stall(rig):
@@ -91,7 +91,7 @@ def test_a_rebalance_waits_and_one_that_never_ends_stalls(rig):
 
 
 def test_a_repartitioning_that_copies_nothing_is_a_stall(rig):
-    rig.context.options.repartition, rig.copied = 2, Standing(7, 0)
+    rig.context.options.repartition, rig.copied = 2, GroupLag(7, 0)
     assert rig.after(LONG) == WELL
-    rig.copied = Standing(7, 3)
+    rig.copied = GroupLag(7, 3)
     assert rig.after(LONG) == STALLED

@@ -34,7 +34,7 @@ from goowe.__main__ import run
 from goowe.task.task import Task
 from goowe.worker.web import health
 
-health.STALL_SECONDS, health.LOOK_SECONDS, step, flag = 3, 0.2, Task.step, sys.argv.pop(1)
+health.STALL_SECONDS, health.POLL_SECONDS, step, flag = 3, 0.2, Task.step, sys.argv.pop(1)
 def hanging_step(*arguments):
     while os.path.exists(flag):
         time.sleep(0.05)

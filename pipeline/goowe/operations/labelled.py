@@ -22,7 +22,7 @@ _STEP_SIZE = 4096
 _OFFSET_BITS = 48
 
 
-class Rules(NamedTuple):
+class JoinConfig(NamedTuple):
     """How a pipeline reads and joins its inputs."""
 
     model: Model
@@ -43,7 +43,7 @@ class Labelled(NamedTuple):
 def labelled_rows(
     cluster: Cluster,
     schemas: SchemaLookup,
-    rules: Rules,
+    config: JoinConfig,
     partition: int,
     span: tuple[Position, Position],
     not_before: int,
@@ -51,22 +51,22 @@ def labelled_rows(
     """One task's rows in the order of learning, but for those whose Kafka timestamp is too early."""
     join, (start, _) = Join({}), span
     # Where old labels have been deleted, the rows before the first that is left would all seem to have none.
-    unsure = bool(rules.settings.default_label and start[1])
-    for step in _steps(cluster, schemas, rules, partition, span):
+    unsure = bool(config.settings.default_label and start[1])
+    for step in _steps(cluster, schemas, config, partition, span):
         features = step.features
-        x, _, faults = rules.model.columns.encode(features.decoded)
+        x, _, faults = config.model.columns.encode(features.decoded)
         good = np.delete(np.arange(len(x)), list(faults))
         rows = join.row_entries(features, x[good], good, 0)
-        rows["serial"] = _places(features, partition, rules.repartitioned)
+        rows["serial"] = _places(features, partition, config.repartitioned)
         if features.raw is not None:
             rows["serial"][features.raw.times < not_before] = -1
         if unsure:
             rows["serial"][: np.argmax(step.order) if len(step.labels) else None] = -1
             unsure = not len(step.labels)
-        events, _ = join.pair(rules.settings, rows, join.label_entries(step.labels), step.order)
-        lessons = events[(events["kind"] == pairing.LEARN) & (events["serial"] >= 0)]
-        partitions, offsets = np.divmod(lessons["serial"], 1 << _OFFSET_BITS)
-        yield Labelled(partitions, offsets, lessons["label"], join.label_names)
+        events, _ = join.pair(config.settings, rows, join.label_entries(step.labels), step.order)
+        learned = events[(events["kind"] == pairing.LEARN) & (events["serial"] >= 0)]
+        partitions, offsets = np.divmod(learned["serial"], 1 << _OFFSET_BITS)
+        yield Labelled(partitions, offsets, learned["label"], join.label_names)
 
 
 def _places(features: SideRecords, partition: int, repartitioned: bool) -> NDArray[np.int64]:
@@ -77,13 +77,17 @@ def _places(features: SideRecords, partition: int, repartitioned: bool) -> NDArr
 
 
 def _steps(
-    cluster: Cluster, schemas: SchemaLookup, rules: Rules, partition: int, span: tuple[Position, Position]
+    cluster: Cluster,
+    schemas: SchemaLookup,
+    config: JoinConfig,
+    partition: int,
+    span: tuple[Position, Position],
 ) -> Iterator[MergedBatch]:
     starts, ends = span
-    sides = list(map(Side, decoders(rules.model.options, schemas, rules.repartitioned), starts))
+    sides = list(map(Side, decoders(config.model.options, schemas, config.repartitioned), starts))
     readers = [
         read_range(cluster, topic, partition, start, end)
-        for topic, start, end in zip(rules.inputs, starts, ends, strict=True)
+        for topic, start, end in zip(config.inputs, starts, ends, strict=True)
     ]
     merger, held = Merger(*sides), [0, 0]
     while True:

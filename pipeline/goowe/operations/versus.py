@@ -23,7 +23,7 @@ from goowe.kafka.settings import Cluster
 from goowe.kafka.topics import Partition, end_offsets, partition_counts, partitions_of, start_offsets
 from goowe.limits import MAX_CLASSES
 from goowe.model.model import TOO_MANY_CLASSES, Model
-from goowe.operations.labelled import Rules, labelled_rows
+from goowe.operations.labelled import JoinConfig, labelled_rows
 from goowe.operations.status import task_count
 from goowe.quality.quality import Quality
 from goowe.records.framing import BadRecord
@@ -40,7 +40,7 @@ _PIECE = 1 << 16
 
 class _Pipeline(NamedTuple):
     cluster: Cluster
-    rules: Rules
+    config: JoinConfig
     entries: list[Entry]  # Each task's last.
 
     @property
@@ -59,7 +59,7 @@ class _Pipeline(NamedTuple):
         return any(entry.summary["learned"] > entry.summary["join"]["learned"] for entry in self.entries)
 
 
-class _Sheet:
+class _RowIndex:
     """A cell for each offset of the feature topic, in temporary files that are mapped into memory."""
 
     def __init__(self, starts: dict[Partition, int], ends: dict[Partition, int]) -> None:
@@ -72,7 +72,7 @@ class _Sheet:
             return np.memmap(file, dtype, "w+", shape=(max(1, int(self._sizes.sum())), *width))
 
     def find(self, partitions: Any, offsets: Any) -> tuple[NDArray[np.bool_], NDArray[np.int64]]:
-        """Which of these rows are on the sheet, and the cells of those."""
+        """Which of these rows are in the index, and the cells of those."""
         known = np.clip(partitions, 0, len(self._starts) - 1)
         places = offsets - self._starts[known]
         inside = (known == partitions) & (places >= 0) & (places < self._sizes[known])
@@ -86,14 +86,14 @@ class _Sheet:
         ]
 
 
-class _Served(NamedTuple):
+class _SentPredictions(NamedTuple):
     present: NDArray[np.bool_]
     predicted: NDArray[np.int32]  # -1 for no class, or for one that no row has.
     probabilities: NDArray[np.float32]
 
 
 def compare(cluster: Cluster, other_name: str, other_predictions: str | None = None) -> dict[str, Any]:
-    """The rows get their classes by the rules of `cluster`'s pipeline."""
+    """The rows get their classes by the join settings of `cluster`'s pipeline."""
     if other_name == cluster.name:
         raise GooweError(f"--against needs another pipeline's name than {cluster.name}.")
     other = replace(cluster, name=other_name, predictions_topic=other_predictions)
@@ -110,17 +110,17 @@ def compare(cluster: Cluster, other_name: str, other_predictions: str | None = N
         # A saved model may have learned any row that was there before its worker began.
         warm = [each.cluster for each in pair if each.warm_started]
         not_before = max((_first_prediction_time(each, admin) for each in warm), default=-1)
-        sheet = _Sheet(*_extent(admin, ours.sources[0]))
-        truth, classes = _truth(ours, admin, ours.schemas(), sheet, not_before)
-        served = [_served(each.cluster, admin, each.schemas(), sheet, classes) for each in pair]
-    spans = _score(sheet, truth, served, list(classes))
+        index = _RowIndex(*_extent(admin, ours.sources[0]))
+        truth, classes = _truth(ours, admin, ours.schemas(), index, not_before)
+        served = [_sent_predictions(each.cluster, admin, each.schemas(), index, classes) for each in pair]
+    spans = _score(index, truth, served, list(classes))
     if not spans["all"]["rows"]:
         why = f", and came after the warm start of {' and '.join(each.name for each in warm)}" if warm else ""
         raise GooweError(
             f"No row that has a label yet was predicted by both {cluster.name} and {other_name}{why}."
         )
     pipelines = [
-        {"name": each.cluster.name, "learner": each.rules.model.name, "warm_started": each.warm_started}
+        {"name": each.cluster.name, "learner": each.config.model.name, "warm_started": each.warm_started}
         for each in pair
     ]
     return {"pipelines": pipelines, **spans}
@@ -141,8 +141,8 @@ def _pipeline(cluster: Cluster, admin: AdminClient) -> _Pipeline:
     inputs = dict(place["inputs"])
     if topic_ids(admin, inputs) != inputs:
         raise GooweError(f"An input of {cluster.name} was replaced after its checkpoint was written.")
-    rules = Rules(model, settings, tuple(inputs), place["repartitioned"])
-    return _Pipeline(cluster, rules, list(filter(None, entries)))
+    config = JoinConfig(model, settings, tuple(inputs), place["repartitioned"])
+    return _Pipeline(cluster, config, list(filter(None, entries)))
 
 
 def _extent(admin: AdminClient, topic: str) -> tuple[dict[Partition, int], dict[Partition, int]]:
@@ -168,28 +168,28 @@ def _first_prediction_time(cluster: Cluster, admin: AdminClient) -> int:
 
 
 def _truth(
-    pipeline: _Pipeline, admin: AdminClient, schemas: Schemas, sheet: _Sheet, not_before: int
+    pipeline: _Pipeline, admin: AdminClient, schemas: Schemas, index: _RowIndex, not_before: int
 ) -> tuple[NDArray[np.int32], dict[str, int]]:
     """Each row's class code plus 1, or 0 where it has none; and the codes."""
-    truth, classes, rules = sheet.column(np.int32), dict[str, int](), pipeline.rules
+    truth, classes, config = index.column(np.int32), dict[str, int](), pipeline.config
     for partition, entry in enumerate(pipeline.entries):
-        features, labels = start_offsets(admin, [(topic, partition) for topic in rules.inputs]).values()
+        features, labels = start_offsets(admin, [(topic, partition) for topic in config.inputs]).values()
         span = (features, labels), entry.end
-        for rows in labelled_rows(pipeline.cluster, schemas, rules, partition, span, not_before):
+        for rows in labelled_rows(pipeline.cluster, schemas, config, partition, span, not_before):
             used, places = np.unique(rows.codes, return_inverse=True)
             codes = np.array([classes.setdefault(rows.names[code], len(classes)) for code in used], np.int32)
-            inside, cells = sheet.find(rows.partitions, rows.offsets)
+            inside, cells = index.find(rows.partitions, rows.offsets)
             truth[cells] = 1 + codes[places[inside]]
     if len(classes) > MAX_CLASSES:
         raise GooweError(f"There are {TOO_MANY_CLASSES}.")
     return truth, classes
 
 
-def _served(
-    cluster: Cluster, admin: AdminClient, schemas: Schemas, sheet: _Sheet, classes: dict[str, int]
-) -> _Served:
-    served = _Served(
-        sheet.column(np.bool_), sheet.column(np.int32), sheet.column(np.float32, len(classes) or 1)
+def _sent_predictions(
+    cluster: Cluster, admin: AdminClient, schemas: Schemas, index: _RowIndex, classes: dict[str, int]
+) -> _SentPredictions:
+    served = _SentPredictions(
+        index.column(np.bool_), index.column(np.int32), index.column(np.float32, len(classes) or 1)
     )
     for reader in _predictions(cluster, admin) if classes else ():
         with reader as batches:
@@ -210,17 +210,17 @@ def _served(
                     raise GooweError(
                         f"A record of {topic} cannot be read as a prediction: {cause}."
                     ) from None
-                inside, cells = sheet.find(*places.T)
+                inside, cells = index.find(*places.T)
                 served.present[cells] = True
                 served.predicted[cells], served.probabilities[cells] = predicted[inside], shares[inside]
     return served
 
 
-class _Contest:
+class _PairedScores:
     def __init__(self, classes: list[str]) -> None:
         self._classes, self._qualities, self._alone_right = classes, (Quality(), Quality()), [0, 0]
 
-    def add(self, cells: NDArray[np.int64], truth: NDArray[np.int32], served: list[_Served]) -> None:
+    def add(self, cells: NDArray[np.int64], truth: NDArray[np.int32], served: list[_SentPredictions]) -> None:
         labels = np.array(truth[cells] - 1)
         guesses = [np.array(each.predicted[cells]) for each in served]
         for side, (quality, guess) in enumerate(zip(self._qualities, guesses, strict=True)):
@@ -238,7 +238,7 @@ class _Contest:
 
 
 def _score(
-    sheet: _Sheet, truth: NDArray[np.int32], served: list[_Served], classes: list[str]
+    index: _RowIndex, truth: NDArray[np.int32], served: list[_SentPredictions], classes: list[str]
 ) -> dict[str, Any]:
     """Over all the shared rows, and over the latest quarter of them in each partition."""
 
@@ -246,8 +246,8 @@ def _score(
         both = (truth[piece] > 0) & served[0].present[piece] & served[1].present[piece]
         return piece.start + np.flatnonzero(both)
 
-    whole, latest = _Contest(classes), _Contest(classes)
-    for pieces in sheet.partitions():
+    whole, latest = _PairedScores(classes), _PairedScores(classes)
+    for pieces in index.partitions():
         earlier = sum(len(shared(piece)) for piece in pieces) * 3 // 4
         for cells in map(shared, pieces):
             whole.add(cells, truth, served)

@@ -58,16 +58,20 @@ class _Collector:
         return iter(families.values())
 
     def _samples(self) -> Iterator[Sample]:
-        context, pulses, copier = self._context, self._health.pulses, self._health.copier
-        stalls, waits = self._health.verdict()
+        context, progress_by_model, copier = (
+            self._context,
+            self._health.progress_by_model,
+            self._health.copier,
+        )
+        stalls, waits = self._health.check()
         yield "goowe_info", {"pipeline": context.options.cluster.name}, 1
         yield "goowe_live", {}, not stalls
         yield "goowe_ready", {}, not (stalls or waits)
-        yield "goowe_partitions", {}, len(pulses)
+        yield "goowe_partitions", {}, len(progress_by_model)
         yield "goowe_repartition_lag_records", {}, copier.lag if copier else None
-        for number, pulse in pulses.items():
+        for number, progress in progress_by_model.items():
             place = {"partition": str(number)}
-            yield "goowe_lag_records", place, pulse.lag
+            yield "goowe_lag_records", place, progress.lag
             if history := context.watch.histories.get(number):
                 yield from ((name, place | labels, value) for name, labels, value in _of_partition(history))
 

@@ -64,7 +64,7 @@ def add_pages(worker: "Worker", listener: socket.socket) -> None:
     web.web_app.on_response_prepare.append(_add_headers)
     if _is_loopback(address):
         web.web_app.middlewares.append(_only_for_local_names(worker.context.options.web_host))
-    threading.Thread(target=health.keep_looking, name="health", daemon=True).start()
+    threading.Thread(target=health.poll_lag, name="health", daemon=True).start()
     log.info("The dashboard is at http://%s:%d/", f"[{address}]" if ":" in address else address, port)
 
 
@@ -72,10 +72,10 @@ def _handlers(context: Context, health: Health) -> dict[str, Handler]:
     registry = new_registry(context, health)
 
     async def live(_: Request) -> Response:
-        return _probe(health.verdict().stalls)
+        return _probe(health.check().stalls)
 
     async def ready(_: Request) -> Response:
-        stalls, waits = health.verdict()
+        stalls, waits = health.check()
         return _probe(stalls + waits)
 
     async def metrics(request: Request) -> Response:

@@ -12,28 +12,36 @@ from goowe.task.hints import hints
 from goowe.worker.context import Context
 from goowe.worker.options import WorkerOptions
 from goowe.worker.watch import POINTS, History, Letter, Scores, Vote
-from goowe.worker.web.health import Health, Pulse
+from goowe.worker.web.health import Health, Progress
 
 
 def state(context: Context, health: Health, chosen: str, recent: bool) -> dict[str, Any]:
     """`chosen` names the partition to show in full; any other text stands for the first."""
-    pulses, histories, copier = health.pulses, dict(context.watch.histories), health.copier
-    shown = {str(number): number for number in pulses}.get(chosen, min(pulses, default=-1))
+    progress_by_model, histories, copier = (
+        health.progress_by_model,
+        dict(context.watch.histories),
+        health.copier,
+    )
+    shown = {str(number): number for number in progress_by_model}.get(
+        chosen, min(progress_by_model, default=-1)
+    )
     detail = None
-    if shown in pulses and shown in histories:
-        detail = _detail(context.options, shown, pulses[shown], histories[shown], recent)
+    if shown in progress_by_model and shown in histories:
+        detail = _detail(context.options, shown, progress_by_model[shown], histories[shown], recent)
     return {
         "name": context.options.cluster.name,
         "now": time.time(),
-        **health.verdict()._asdict(),
+        **health.check()._asdict(),
         "uncopied": copier and copier.lag,
-        "partitions": [_line(number, pulse, histories.get(number)) for number, pulse in pulses.items()],
+        "partitions": [
+            _line(number, progress, histories.get(number)) for number, progress in progress_by_model.items()
+        ],
         "detail": detail,
     }
 
 
-def _line(number: int, pulse: Pulse, history: History | None) -> dict[str, Any]:
-    line = {"partition": number, "state": pulse.state, "lag": pulse.lag}
+def _line(number: int, progress: Progress, history: History | None) -> dict[str, Any]:
+    line = {"partition": number, "state": progress.state, "lag": progress.lag}
     if history is None:
         return line
     counts = history.summary["join"]
@@ -48,7 +56,7 @@ def _line(number: int, pulse: Pulse, history: History | None) -> dict[str, Any]:
 
 
 def _detail(
-    options: WorkerOptions, number: int, pulse: Pulse, history: History, recent: bool
+    options: WorkerOptions, number: int, progress: Progress, history: History, recent: bool
 ) -> dict[str, Any]:
     summary, latest = history.summary, history.vote
     scores = list(history.scores.recent if recent else history.scores.whole)
@@ -67,7 +75,7 @@ def _detail(
         "votes": [_vote(vote, history.kinds) for vote in votes],
         "kinds": history.shares_by_kind(),
         "drifts": list(history.drifts),
-        "lags": list(pulse.lags),
+        "lags": list(progress.lags),
         "join": summary["join"],
         "hints": hints(summary),
         "letters": [_letter(options, number, letter) for letter in list(history.letters)],
