@@ -24,10 +24,12 @@ STATE = ("checkpoints", "pending")
 REPARTITIONED = ("repartitioned-features", "repartitioned-labels")
 KINDS = (*INPUTS, *OUTPUTS, *STATE, *REPARTITIONED, "schemas")
 
+LARGEST_RECORD = 100_000_000
+
 _LONGEST_TOPIC = 249
 _SECONDS_IF_REFUSED = 3
 _SECONDS_IF_SILENT = 10
-NOT_YET = (
+UNAVAILABLE = (
     KafkaError.UNKNOWN_TOPIC_OR_PART,
     KafkaError.LEADER_NOT_AVAILABLE,
     KafkaError.NOT_LEADER_FOR_PARTITION,
@@ -126,7 +128,7 @@ class Cluster:
             "enable.idempotence": True,
             "acks": "all",
             "allow.auto.create.topics": False,
-            "message.max.bytes": 100_000_000,
+            "message.max.bytes": LARGEST_RECORD,
         }
         return self._open(Producer, ours | _dotted(config))
 
@@ -173,7 +175,7 @@ class Cluster:
             yield
         except KafkaException as error:
             cause = error.args[0].str() if isinstance(error.args[0], KafkaError) else str(error)
-            passing = isinstance(error.args[0], KafkaError) and error.args[0].code() in NOT_YET
+            passing = isinstance(error.args[0], KafkaError) and error.args[0].code() in UNAVAILABLE
             raise (Unanswered if passing else GooweError)(
                 self.redact(f"Cannot {what}: {' '.join(cause.split())}")
             ) from None

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import (
@@ -16,17 +16,24 @@ from confluent_kafka.admin import (
 from confluent_kafka.cimpl import NewTopic
 
 from goowe.errors import GooweError
-from goowe.kafka.settings import INPUTS, NOT_YET, REPARTITIONED, STATE, Cluster
+from goowe.kafka.settings import INPUTS, LARGEST_RECORD, REPARTITIONED, STATE, UNAVAILABLE, Cluster
 
 Partition = tuple[str, int]
 
 _PATIENCE_SECONDS = 30
 _SETTLE_SECONDS = 3
-_KEEP_ALL = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+_NOT_COMPACTED = {"cleanup.policy": "delete"}
+_KEEP_ALL = _NOT_COMPACTED | {"retention.ms": "-1", "retention.bytes": "-1"}
 # Kafka frees trimmed records a segment at a time. Some hosted clusters refuse segments this small.
 _SMALL_SEGMENTS = {"segment.bytes": str(8 * 1024 * 1024)}
 _LARGEST = "max.message.bytes"
 _HEADER_ROOM = 64 * 1024
+_KAFKAS_DEFAULT_LIMIT = 1_048_588
+_LEAST_LIMIT = 16 * 1024
+_FRAMING_BYTES = 1024  # Of a batch and its one record, with what compression may add to random bytes.
+LARGEST_BATCH = 900_000
+# Their records may have no key, which a compacted topic refuses.
+_KEYLESS = ("predictions", "dead-letters", *REPARTITIONED)
 
 
 class Forbidden(GooweError):
@@ -56,8 +63,11 @@ def ensure_topics(cluster: Cluster, kinds: Iterable[str], partitions: int) -> di
     with cluster.doing(f"set up the topics of {cluster.name}"):
         wanted = {kind: _wanted_config(cluster, admin, kind) for kind in topics}
         existing = partition_counts(admin, topics.values())
+        for kind, topic in topics.items():
+            if topic in existing:
+                _check_config(cluster, admin, kind, wanted[kind])
         missing = {
-            topic: (1 if kind == "schemas" else partitions, wanted[kind])
+            topic: (1 if kind == "schemas" else partitions, _NOT_COMPACTED | wanted[kind])
             for kind, topic in topics.items()
             if topic not in existing
         }
@@ -70,8 +80,20 @@ def ensure_topics(cluster: Cluster, kinds: Iterable[str], partitions: int) -> di
                     f"partition has its own model. Go on with --repartition {counts[topic]}, or start "
                     "afresh with `goowe reset` or another --name."
                 )
-            _check_config(cluster, admin, kind, wanted[kind])
+            if topic in missing:  # It has the cluster's defaults, or another program was first.
+                _check_config(cluster, admin, kind, wanted[kind])
     return {kind: counts[topic] for kind, topic in topics.items()}
+
+
+def size_limits(cluster: Cluster, admin: AdminClient, kinds: Iterable[str]) -> dict[str, int]:
+    """The most bytes of key, value and headers that a record may have, in the topic of each of `kinds`."""
+    limits = {}
+    for kind in kinds:
+        config = _visible_config(admin, cluster.topic(kind))
+        limit = int(config.get(_LARGEST) or _KAFKAS_DEFAULT_LIMIT)
+        limit = min(limit, int(config.get("segment.bytes") or limit), LARGEST_RECORD)
+        limits[kind] = limit - _FRAMING_BYTES - limit // 128
+    return limits
 
 
 def partition_counts(admin: AdminClient, topics: Iterable[str]) -> dict[str, int]:
@@ -130,6 +152,16 @@ def topic_config(admin: AdminClient, topic: str) -> dict[str, str]:
             _pause_or_raise(error, deadline)
 
 
+def _visible_config(admin: AdminClient, topic: str) -> dict[str, str]:
+    """Empty where ACLs let us write to a topic but not see its settings."""
+    try:
+        return topic_config(admin, topic)
+    except KafkaException as error:
+        if error.args[0].code() != KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            raise
+        return {}
+
+
 def set_topic_config(admin: AdminClient, topic: str, name: str, value: str) -> None:
     entry = ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
     resource = ConfigResource(ResourceType.TOPIC, topic, incremental_configs=[entry])
@@ -159,7 +191,7 @@ def _offsets(
 
 
 def _pause_or_raise(error: KafkaException, deadline: float) -> None:
-    if error.args[0].code() not in NOT_YET or time.monotonic() > deadline:
+    if error.args[0].code() not in UNAVAILABLE or time.monotonic() > deadline:
         raise error
     time.sleep(0.05)
 
@@ -185,10 +217,14 @@ def _wanted_config(cluster: Cluster, admin: AdminClient, kind: str) -> dict[str,
 
 
 def _check_config(cluster: Cluster, admin: AdminClient, kind: str, wanted: dict[str, str]) -> None:
-    if not wanted:
-        return
     topic = cluster.topic(kind)
-    config = topic_config(admin, topic)
+    if not (config := (topic_config if wanted else _visible_config)(admin, topic)):
+        return
+    if kind in _KEYLESS and "compact" in config["cleanup.policy"]:
+        raise GooweError(
+            f"{topic} is compacted, so Kafka would refuse its records that have no key, and drop those whose "
+            "key comes again: set cleanup.policy=delete."
+        )
     if kind in STATE or (kind == "schemas" and config["cleanup.policy"] != "compact"):
         wrong = [name for name, value in _KEEP_ALL.items() if config[name] != value]
         if wrong:
@@ -196,9 +232,15 @@ def _check_config(cluster: Cluster, admin: AdminClient, kind: str, wanted: dict[
                 f"{topic} has {', '.join(f'{name}={config[name]}' for name in wrong)}, so Kafka would drop "
                 f"records that are still needed: set {', '.join(f'{n}={_KEEP_ALL[n]}' for n in wrong)}."
             )
-    if _LARGEST in wanted and int(config[_LARGEST]) < int(wanted[_LARGEST]):
-        with cluster.doing(f"set {_LARGEST}={wanted[_LARGEST]} on {topic}, so that it takes any input"):
+    limit = int(config[_LARGEST])
+    if limit < int(wanted.get(_LARGEST, 0)):
+        # A dead letter can be cut to fit instead.
+        optional = suppress(GooweError) if kind == "dead-letters" else nullcontext()
+        with optional, cluster.doing(f"set {_LARGEST}={wanted[_LARGEST]} on {topic}, to take any input"):
             set_topic_config(admin, topic, _LARGEST, wanted[_LARGEST])
+            limit = int(wanted[_LARGEST])
+    if limit < _LEAST_LIMIT:
+        raise GooweError(f"{topic} has {_LARGEST}={limit}, which is too small: set {_LEAST_LIMIT} or more.")
 
 
 def _create(cluster: Cluster, admin: AdminClient, topics: dict[str, tuple[int, dict[str, str]]]) -> None:

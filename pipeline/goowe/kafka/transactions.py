@@ -10,31 +10,17 @@ from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
+from goowe.kafka.failures import is_fatal
 from goowe.kafka.groups import Ticket
 from goowe.kafka.settings import Cluster
-from goowe.kafka.topics import Partition
+from goowe.kafka.topics import LARGEST_BATCH, Partition
 from goowe.records.raw import Headers
 
 BY_KEY = -1
 _SECONDS = 20
 _MOST_WAITING = 16_384
 
-_HOPELESS = {
-    KafkaError.TOPIC_AUTHORIZATION_FAILED,
-    KafkaError.GROUP_AUTHORIZATION_FAILED,
-    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
-    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-    KafkaError.SASL_AUTHENTICATION_FAILED,
-    KafkaError.INVALID_TRANSACTION_TIMEOUT,
-    KafkaError.MSG_SIZE_TOO_LARGE,
-    KafkaError.RECORD_LIST_TOO_LARGE,
-    KafkaError.INVALID_RECORD,
-}
-
-
-def is_hopeless(error: KafkaException) -> bool:
-    """Whether to try again with a new producer could only fail in the same way."""
-    return error.args[0].code() in _HOPELESS
+is_hopeless = is_fatal
 
 
 class Outgoing(NamedTuple):
@@ -55,13 +41,16 @@ class Work(NamedTuple):
     then: Callable[[], None] = lambda: None
 
 
-def fence(cluster: Cluster, transactional_id: str) -> Producer:
-    """A producer that has ended all earlier ones of its id, and settled their open transactions."""
+def fence(cluster: Cluster, transactional_id: str, batch_bytes: int = LARGEST_BATCH) -> Producer:
+    """A producer that has ended all earlier ones of its id, and settled their open transactions.
+
+    `batch_bytes` is the least of the `size_limits` of the topics that it will write to.
+    """
     producer = cluster.producer(
         **{
             "transactional.id": transactional_id,
             "linger.ms": 20,  # A commit does not wait for it.
-            "batch.size": 900_000,
+            "batch.size": min(batch_bytes, LARGEST_BATCH),
             "retry.backoff.ms": 5,
             "queue.buffering.max.messages": 0,
             "queue.buffering.max.kbytes": 2**31 - 1,
