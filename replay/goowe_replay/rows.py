@@ -5,12 +5,15 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 Integers = NDArray[np.int64]
+# Stands for a label time or a due time that a row lacks.
+NO_TIME = int(np.iinfo(np.int64).min)
 NOMINAL = pa.dictionary(pa.int32(), pa.string())
 # The key in a field's metadata of the name that it has in its file, where Avro would not accept that name.
 WRITTEN_NAME = b"written_name"
@@ -30,24 +33,26 @@ class Rows:
     """Consecutive rows of a stream.
 
     A feature is float64 if numeric, and string or dictionary<string> if nominal. Null is a missing value,
-    or no label. A dictionary may list values that no row has yet. `times` are milliseconds since 1970.
+    or no label. A dictionary may list values that no row has yet. Times are milliseconds since 1970:
+    the row's own, that of its label, and that by which its outcome is settled.
     """
 
     features: pa.RecordBatch
     labels: pa.StringArray
     keys: pa.StringArray | None = None
     times: Integers | None = None
+    label_times: Integers | None = None
+    due: Integers | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
 
+    def _parts(self) -> list[Any]:
+        return [self.features, self.labels, self.keys, self.times, self.label_times, self.due]
+
     def slice(self, start: int, stop: int) -> "Rows":
-        return Rows(
-            self.features[start:stop],
-            self.labels[start:stop],
-            None if self.keys is None else self.keys[start:stop],
-            None if self.times is None else self.times[start:stop],
-        )
+        parts: list[Any] = [None if part is None else part[start:stop] for part in self._parts()]
+        return Rows(*parts)
 
     def written_names(self) -> dict[str, str]:
         """The features that their file calls something else, such as `{"card_country": "card.country"}`."""
@@ -55,26 +60,20 @@ class Rows:
         return {field.name: field.metadata[WRITTEN_NAME].decode() for field in renamed}
 
     def take(self, positions: Integers) -> "Rows":
-        return Rows(
-            self.features.take(positions),
-            self.labels.take(positions),
-            None if self.keys is None else self.keys.take(positions),
-            None if self.times is None else self.times[positions],
-        )
+        parts: list[Any] = [None if part is None else part.take(positions) for part in self._parts()]
+        return Rows(*parts)
 
     @staticmethod
-    def concatenate(parts: Sequence["Rows"]) -> "Rows":
+    def concatenate(batches: Sequence["Rows"]) -> "Rows":
         """Batches with the same columns as one. It has keys or times only if they all have."""
-        if len(parts) == 1:
-            return parts[0]
-        keys = [part.keys for part in parts if part.keys is not None]
-        times = [part.times for part in parts if part.times is not None]
-        return Rows(
-            pa.concat_batches([part.features for part in parts]),
-            pa.concat_arrays([part.labels for part in parts]),
-            pa.concat_arrays(keys) if len(keys) == len(parts) else None,
-            np.concatenate(times) if len(times) == len(parts) else None,
-        )
+        if len(batches) == 1:
+            return batches[0]
+        joins = [pa.concat_batches, pa.concat_arrays, pa.concat_arrays, *[np.concatenate] * 3]
+        parts: list[Any] = [
+            None if any(piece is None for piece in pieces) else join(list(pieces))
+            for join, *pieces in zip(joins, *map(Rows._parts, batches), strict=True)
+        ]
+        return Rows(*parts)
 
     def widened(self, schema: pa.Schema) -> "Rows":
         """The same rows with the columns of `schema`; those that they lack are missing."""
@@ -84,6 +83,24 @@ class Rows:
             for field in schema
         ]
         return replace(self, features=pa.record_batch(columns, schema=schema))
+
+
+@dataclass(frozen=True)
+class ColumnRoles:
+    """What a source took its columns for, by their own names. A model keeps this as its spec.
+
+    `drop`, `nominal` and `numeric` are selectors: names, and the patterns that the user gave. `nominal` also
+    has the columns that the file itself declares to be categories.
+    """
+
+    target: str | None = None
+    key: str | None = None
+    time: str | None = None
+    label_time: str | None = None
+    due: str | None = None
+    drop: tuple[str, ...] = ()
+    nominal: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
 
 
 class Source(ABC):
@@ -97,6 +114,7 @@ class Source(ABC):
     # Its classes in their declared order, if it declares any. They are for joins and writers, not learners.
     classes: Sequence[str] = ()
     endless = False
+    roles = ColumnRoles()
 
     @abstractmethod
     def batches(self) -> Iterator[Rows]:
@@ -109,7 +127,7 @@ class Derived(Source):
     def __init__(self, source: Source) -> None:
         self.source = source
         self.name, self.rows, self.drifts = source.name, source.rows, source.drifts
-        self.classes, self.endless = source.classes, source.endless
+        self.classes, self.endless, self.roles = source.classes, source.endless, source.roles
 
 
 class Limited(Derived):

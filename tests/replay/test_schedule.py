@@ -1,3 +1,5 @@
+from dataclasses import replace
+from datetime import timedelta
 from itertools import pairwise
 
 import numpy as np
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 
 from goowe_replay import Rows, SourceError
 from goowe_replay.pacing import paced
+from goowe_replay.rows import NO_TIME
 from goowe_replay.schedule import schedule
 
 
@@ -61,6 +64,42 @@ def test_records_come_in_the_order_of_a_plain_loop_however_the_rows_are_cut(labe
     rounds = list(schedule(batches(labels, cuts), label_delay=delay, skip_label=skipped))
     assert records(rounds) == plain_schedule(labels, delay, skipped)
     assert records(paced(rounds, rate=100, clock=lambda: 0, sleep=id)) == records(rounds)
+
+
+@settings(max_examples=300, deadline=None, derandomize=True)
+@given(
+    st.lists(
+        st.tuples(st.integers(-1, 3), st.integers(0, 25), st.sampled_from(["a", "b", None])), max_size=30
+    ),
+    st.lists(st.integers(0, 30), max_size=9),
+    st.sampled_from(["label_times", "due", "delay"]),
+)
+def test_a_label_with_a_time_follows_all_rows_up_to_that_time(rows, cuts, given_by):
+    times = np.cumsum([gap for gap, _, _ in rows], dtype=np.int64)
+    waits = np.array([4 if given_by == "delay" else wait for _, wait, _ in rows], np.int64)
+    labels = [label for _, _, label in rows]
+    [whole] = batches(labels, times=times)
+    whole = whole if given_by == "delay" else replace(whole, **{given_by: times + waits})
+    parts = [whole.slice(start, stop) for start, stop in pairwise([0, *sorted(cuts), 30])]
+    rounds = list(schedule(parts, label_delay=timedelta(milliseconds=4) if given_by == "delay" else 0))
+
+    clock = np.maximum.accumulate(times)
+    expected = [(time, 0, row, "features") for row, time in enumerate(clock)]
+    expected += [(max(clock[row], times[row] + waits[row]), 1, row, x) for row, x in enumerate(labels) if x]
+    assert records(rounds) == [(f"k{row}", time, what) for time, _, row, what in sorted(expected)]
+    assert records(paced(rounds, rate=100, clock=lambda: 0, sleep=id)) == records(rounds)
+
+
+def test_label_times_that_cannot_be_right_are_refused():
+    [rows] = batches(["a"] * 500)
+    for changes, delay, cause in [
+        ({"times": None}, timedelta(days=7), "--time-column"),
+        ({"label_times": rows.times}, 5, "give one"),
+        ({"label_times": np.where(rows.times == 20, NO_TIME, rows.times)}, 0, "Row 3 has a label, but no"),
+        ({"times": rows.times[::-1]}, timedelta(milliseconds=30), "Sort the rows by time"),
+    ]:
+        with pytest.raises(SourceError, match=cause):
+            list(schedule([replace(rows, **changes)], label_delay=delay))
 
 
 def test_a_fraction_of_the_labels_depends_on_the_seed_alone():

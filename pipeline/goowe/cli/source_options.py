@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from goowe.cli.options import bundle
+from goowe.cli.options import Duration, bundle
 
 # Each key is a keyword of goowe_replay.open_source.
 _SOURCE_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -31,12 +31,24 @@ _SOURCE_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
             "help": "Columns whose numbers are categories, such as zip,Soil*,11-54. May be repeated.",
         },
     ),
+    "numeric": (
+        "--numeric",
+        {"multiple": True, "metavar": "COLUMNS", "help": "Columns that are quantities. May be repeated."},
+    ),
     "drop": (
         "--drop",
         {"multiple": True, "metavar": "COLUMNS", "help": "Columns to leave out. May be repeated."},
     ),
     "key_column": ("--key-column", {"metavar": "COLUMN", "help": "The column that holds each row's key."}),
     "time_column": ("--time-column", {"metavar": "COLUMN", "help": "The column that holds each row's time."}),
+    "label_time_column": (
+        "--label-time-column",
+        {"metavar": "COLUMN", "help": "The column that holds the time at which each label became known."},
+    ),
+    "due_column": (
+        "--due-column",
+        {"metavar": "COLUMN", "help": "The column that holds the time by which each outcome is settled."},
+    ),
     "time_format": (
         "--time-format",
         {"metavar": "FORMAT", "help": "How times are written: s, ms, us, ns, or such as '%d/%m/%Y %H:%M'."},
@@ -70,13 +82,26 @@ def source_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return bundle(*options)(with_settings)
 
 
+class _Delay(click.ParamType):
+    """A bare number is rows, and stays an int. A duration becomes a `LabelDelay`."""
+
+    name = "delay"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not str(value).strip()[-1:].isalpha():
+            return click.IntRange(0, 2**53).convert(value, param, ctx)
+        from goowe_replay.schedule import LabelDelay
+
+        return LabelDelay(Duration().convert(value, param, ctx), is_time=True)
+
+
 schedule_options = bundle(
     click.option(
         "--label-delay",
-        type=click.IntRange(min=0, max=2**53),
+        type=_Delay(),
         default=0,
-        metavar="ROWS",
-        help="Send each label this many rows after its own.",
+        metavar="ROWS|DURATION",
+        help="Send each label this many rows after its own, or this long after it, such as 7d.",
     ),
     click.option(
         "--label-fraction",

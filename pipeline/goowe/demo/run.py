@@ -25,7 +25,7 @@ from goowe.sandbox.children import LOOPBACK, claim_port
 from goowe.stopping import interrupts_only_in_pauses
 from goowe_replay import Source, open_source
 from goowe_replay.pacing import paced
-from goowe_replay.schedule import schedule
+from goowe_replay.schedule import LabelDelay, schedule
 
 _SECONDS = 30
 _SLOWEST_RATE = 100
@@ -40,7 +40,7 @@ class Demo:
     source_settings: dict[str, Any]
     learner: str | None
     learner_settings: dict[str, Any]
-    label_delay: int
+    label_delay: int | LabelDelay
     label_fraction: float
     rate: float | None
     web_port: int

@@ -4,6 +4,8 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
+from goowe_replay.schedule import LabelDelay
+
 _WEIGHTS_KEPT = 200
 
 
@@ -12,7 +14,7 @@ class Story:
     learner: str
     source: str
     seed: int
-    label_delay: int
+    label_delay: int | LabelDelay
     rows: int | None
     dashboard: str = ""
     broker: str = ""

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import repeat
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,13 +23,13 @@ from goowe.kafka.schemas import Schemas
 from goowe.kafka.settings import INPUTS, Cluster
 from goowe.records.options import STEP_FIELD
 from goowe.records.write import Writer, load_schema, schema_of_features
-
-if TYPE_CHECKING:
-    from goowe_replay.schedule import Round
+from goowe_replay.rows import NO_TIME
+from goowe_replay.schedule import Round
 
 Longs = NDArray[np.int64]
 
 _TRANSACTION_SECONDS = 30
+DUE_FIELD = "_due"
 _HOUR = 3_600_000
 
 
@@ -92,7 +92,7 @@ class Replay:
         self._next_steps = np.array(list(ends.values()), np.int64).reshape(2, -1).sum(axis=0)
         self._key_prefix = f"run{self._next_steps.sum()}-"
 
-    def send(self, rounds: Iterable["Round"], on_commit: Callable[[Sent], object] = lambda _: None) -> Sent:
+    def send(self, rounds: Iterable[Round], on_commit: Callable[[Sent], object] = lambda _: None) -> Sent:
         """One transaction for each round. After an exception `sent` still counts what was committed."""
         # The next round is read and encoded while the last one commits.
         with self._cluster.doing(self._what), ThreadPoolExecutor(1) as committer:
@@ -122,7 +122,7 @@ class Replay:
             self._abort()
             raise
 
-    def _commit(self, round: "Round", on_commit: Callable[[Sent], object]) -> None:
+    def _commit(self, round: Round, on_commit: Callable[[Sent], object]) -> None:
         try:
             self._producer.commit_transaction(_TRANSACTION_SECONDS)
         except KafkaException as error:
@@ -139,7 +139,7 @@ class Replay:
         with suppress(KafkaException):
             self._producer.abort_transaction(5)
 
-    def _encode(self, round: "Round") -> list[_Records]:
+    def _encode(self, round: Round) -> list[_Records]:
         rows = len(round.rows)
         keys = pa.concat_arrays(
             [
@@ -152,6 +152,10 @@ class Replay:
         steps, times = self._steps(partitions, order), self._times(round)
         columns = keys.to_numpy(zero_copy_only=False), partitions, times
         features, labels = round.rows.features, pa.record_batch({"label": round.labels})
+        if round.rows.due is not None:
+            features = features.append_column(
+                DUE_FIELD, pa.array(round.rows.due, mask=round.rows.due == NO_TIME)
+            )
         sides = [
             (self._topics[0], features, schema_of_features(features.schema), slice(rows)),
             (self._topics[1], labels, load_schema("label"), slice(rows, None)),
@@ -180,21 +184,21 @@ class Replay:
         self._next_steps += counts
         return steps
 
-    def _times(self, round: "Round") -> Longs:
+    def _times(self, round: Round) -> Longs:
         """The features' timestamps, then the labels'. In the order of sending they never go back."""
         now, times = time.time_ns() // 1_000_000, round.rows.times
-        if times is None or not len(times):
-            self._latest_time = max(self._latest_time, now) if times is None else self._latest_time
+        if times is None or round.label_times is None:
+            self._latest_time = max(self._latest_time, now)
             return np.full(len(round.rows) + len(round.labels), self._latest_time)
-        if times.max() > now + _HOUR:
+        if len(times) and times[-1] > now + _HOUR:
             row = round.row_numbers[np.argmax(times > now + _HOUR)] + 1
             raise GooweError(f"The time of row {row} is over an hour in the future, which Kafka refuses.")
-        if not self._latest_time:
+        if len(times) and not self._latest_time:
             self._keep_records_from(now - int(times[0]))
-        # To Kafka's client a timestamp of 0 means now.
-        times = np.maximum.accumulate(np.maximum(times, max(1, self._latest_time)))
-        self._latest_time = int(times[-1])
-        return np.concatenate([times, times[round.label_after - round.row_numbers[0]]])
+        # To Kafka's client a timestamp of 0 means now. Only labels after the last row can lie further ahead.
+        times = np.concatenate([times, round.label_times]).clip(max(1, self._latest_time), now + _HOUR)
+        self._latest_time = int(times.max())
+        return times
 
     def _keep_records_from(self, age: int) -> None:
         """Retention goes by timestamps, so Kafka would delete old rows as soon as they arrived."""

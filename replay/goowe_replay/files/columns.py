@@ -50,6 +50,8 @@ class Columns:
         self.roles = Roles(first.schema.names, table, settings)
         self._notation = Notation(settings.decimal, table.european)
         self._times = TimeColumn(settings.time_format)
+        self._label_times = TimeColumn(settings.time_format, required=False)
+        self._due = TimeColumn(settings.time_format, required=False)
         self._unique = UniqueNames()
         # By each feature's name in the file: how it goes on, and how to read it if it is numeric.
         self._fields: dict[str, pa.Field] = {}
@@ -137,6 +139,8 @@ class Columns:
             pa.nulls(len(batch), pa.string()) if roles.target is None else read(roles.target, self._labels),
             None if roles.key is None else read(roles.key, self._keys),
             None if roles.time is None else read(roles.time, self._times.read),
+            None if roles.label_time is None else read(roles.label_time, self._label_times.read),
+            None if roles.due is None else read(roles.due, self._due.read),
         )
         self._rows_done += len(batch)
         return rows

@@ -9,6 +9,7 @@ from goowe_replay.files.input import excerpt
 from goowe_replay.files.settings import FileSettings
 from goowe_replay.files.table import Table
 from goowe_replay.names import legal_name
+from goowe_replay.rows import ColumnRoles
 
 _LABEL_NAMES = ("label", "target", "class")
 
@@ -65,6 +66,9 @@ class _Selection:
                 elif not found:
                     raise _unknown(option, wanted, names)
 
+    def selectors(self) -> tuple[str, ...]:
+        return (*sorted(self._names), *self._patterns)
+
     def __contains__(self, name: str) -> bool:
         return name in self._names or any(_matches(name, pattern) for pattern in self._patterns)
 
@@ -73,6 +77,9 @@ class Roles:
     def __init__(self, names: Sequence[str], table: Table, settings: FileSettings) -> None:
         self.key = _one("--key-column", settings.key_column, names)
         self.time = _one("--time-column", settings.time_column, names)
+        self.label_time = _one("--label-time-column", settings.label_time_column, names)
+        self.due = _one("--due-column", settings.due_column, names)
+        self.numeric = _Selection("--numeric", settings.numeric, names, table.grows)
         self.dropped = _Selection("--drop", settings.drop, names, table.grows)
         self.nominal = _Selection("--nominal", settings.nominal, names, table.grows)
         self.target = _one("--target", settings.target, names)
@@ -82,7 +89,17 @@ class Roles:
             )
 
     def is_feature(self, name: str) -> bool:
-        return name not in (self.key, self.time, self.target) and name not in self.dropped
+        return (
+            name not in (self.key, self.time, self.label_time, self.due, self.target)
+            and name not in self.dropped
+        )
+
+    def told(self, declared: Sequence[str]) -> ColumnRoles:
+        nominal = (*self.nominal.selectors(), *filter(self.is_feature, declared))
+        single = self.target, self.key, self.time, self.label_time, self.due
+        return ColumnRoles(
+            *single, self.dropped.selectors(), tuple(dict.fromkeys(nominal)), self.numeric.selectors()
+        )
 
     @staticmethod
     def _usual_target(names: list[str], table: Table) -> str:

@@ -11,9 +11,12 @@ class FileSettings:
     target: str | None = None
     labels_file: str | None = None
     nominal: Sequence[str] = ()
+    numeric: Sequence[str] = ()
     drop: Sequence[str] = ()
     key_column: str | None = None
     time_column: str | None = None
+    label_time_column: str | None = None
+    due_column: str | None = None
     time_format: str | None = None
     header: bool | None = None
     separator: str | None = None
@@ -27,5 +30,6 @@ class FileSettings:
 
     def about_columns(self) -> str | None:
         """The first option that is set and makes sense only for a file's columns."""
-        names = ("target", "labels_file", "nominal", "drop", "key_column", "time_column")
+        names: tuple[str, ...] = ("target", "labels_file", "nominal", "numeric", "drop")
+        names += ("key_column", "time_column", "label_time_column", "due_column")
         return next((f"--{name.replace('_', '-')}" for name in names if getattr(self, name)), None)

@@ -162,6 +162,7 @@ class File(Source):
                 "is --separator needed?"
             )
         self.classes = (table.declared or {}).get(columns.roles.target or "", ())
+        self.roles = columns.roles.told([name for name, values in (table.declared or {}).items() if values])
         wanted = self._limit or sys.maxsize
         self.rows = table.rows and min(table.rows, wanted)
         for batch in chain([first], batches):

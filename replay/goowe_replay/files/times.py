@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from goowe_replay.errors import BadValue
 from goowe_replay.files.input import excerpt
 from goowe_replay.files.numbers import typed_as_numbers
-from goowe_replay.rows import Integers
+from goowe_replay.rows import NO_TIME, Integers
 
 ISO = "iso"
 # Milliseconds in the unit, and the time of its zero.
@@ -68,10 +68,19 @@ def _counts(column: pa.Array) -> np.ndarray:
 class TimeColumn:
     """Reads times in the stated layout, or else in the only one that fits the first batch."""
 
-    def __init__(self, layout: str | None) -> None:
-        self._layout = layout
+    def __init__(self, layout: str | None, required: bool = True) -> None:
+        self._layout, self._required = layout, required
 
     def read(self, column: pa.Array) -> Integers:
+        if self._required:
+            return self._read(column)
+        present = np.flatnonzero(pc.not_equal(column.cast(pa.string()), "").fill_null(False))
+        times = np.full(len(column), NO_TIME)
+        if len(present):
+            times[present] = self._read(column.take(present))
+        return times
+
+    def _read(self, column: pa.Array) -> Integers:
         if pa.types.is_temporal(column.type):
             times = _counts(column)
         else:
