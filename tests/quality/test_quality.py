@@ -8,6 +8,8 @@ import pytest
 from sklearn import metrics
 
 from goowe.errors import GooweError
+from goowe.quality.baselines import Baselines
+from goowe.quality.measures import Measures
 from goowe.quality.quality import Quality
 
 NAMES = ["a", "b", "c", "d"]
@@ -66,10 +68,13 @@ def test_the_window_and_the_total_match_scikit_learn(shares):
 def test_the_areas_take_the_rarer_class_as_positive(shares):
     rows, rare, quality = served(100_000, shares, skill=3), np.argmin(shares), Quality()
     quality.observe(*rows, NAMES)
-    total, truth = quality.totals(NAMES), (rows[0] == rare, rows[1][:, rare])
-    assert total["positive_class"] == NAMES[rare]
-    assert total["roc_auc"] == pytest.approx(metrics.roc_auc_score(*truth), abs=1e-4)
-    assert total["pr_auc"] == pytest.approx(metrics.average_precision_score(*truth), abs=2e-3)
+    total, truth = quality.total(NAMES), (rows[0] == rare, rows[1][:, rare])
+    assert total.positive_class == total.rare_class == NAMES[rare]
+    called = rows[2] == rare
+    assert total.rare_precision == (pytest.approx(truth[0][called].mean()) if called.any() else None)
+    assert total.rare_recall == pytest.approx(metrics.recall_score(truth[0], rows[2] == rare))
+    assert total.roc_auc == pytest.approx(metrics.roc_auc_score(*truth), abs=1e-4)
+    assert total.pr_auc == pytest.approx(metrics.average_precision_score(*truth), abs=2e-3)
 
 
 def test_nothing_depends_on_the_cuts_on_later_classes_or_on_a_restore():
@@ -95,17 +100,64 @@ def test_a_rise_in_the_error_is_one_event_and_every_report_fits_the_schema():
         assert avro.io.validate(schema, report | {"partition": 0, "learner": "goowe", "join": {"joined": 1}})
 
 
-def test_a_null_prediction_is_wrong_and_undefined_measures_are_null():
-    quality, none = Quality(), np.array([-1], np.int32)
-    assert quality.totals([])["accuracy"] is None
-    quality.observe(np.zeros(1, np.int32), np.zeros((1, 1), np.float32), none, none, none, NAMES)
-    total = json.loads(json.dumps(quality.totals(NAMES), allow_nan=False))
-    assert (total["accuracy"], total["g_mean"], total["roc_auc"]) == (0, 0, None)
-    assert total["log_loss"] == pytest.approx(15.94, abs=0.01)
+def test_rows_that_the_baselines_could_not_answer_are_counted_apart():
+    rows, apart, without = served(3000, [0.7, 0.3]), Quality(), Quality()
+    assert apart.total([]) == Measures()
+    for answers in rows[2:]:
+        answers[:500] = -1
+    rows[2][250:500] = 0  # A model that is older than its baselines answers before they do.
+    reports = apart.observe(*rows, NAMES)
+    without.observe(*(column[500:] for column in rows), NAMES)
+    assert apart.total(NAMES).to_record() == without.total(NAMES).to_record() | {"unscored_rows": 500}
+    assert [(r["learned"], r["window"]["rows"]) for r in reports] == [(1000, 500), (2000, 1000), (3000, 1000)]
+    json.dumps(reports, allow_nan=False)
 
 
-@pytest.mark.parametrize("name", ["counters", "tallies", "entries", "detector"])
+@pytest.mark.parametrize("new_codes", [[0, 1, -1], [1, 0, -1], [-1, 0, 1], [2, 0, 1]])
+def test_classes_can_be_forgotten_and_renumbered(new_codes):
+    quality, new_codes = Quality(), np.array(new_codes, np.int32)
+    quality.observe(*served(1500, [0.6, 0.39, 0.01]), NAMES)
+    before = quality.total(NAMES)
+    quality.renumber(new_codes)
+    names = [NAMES[new_codes.tolist().index(code)] for code in range(new_codes.max() + 1)]
+    after = quality.total(names)
+    assert (after.rows, after.accuracy, after.log_loss) == (before.rows, before.accuracy, before.log_loss)
+    assert after.recall_by_class == {name: before.recall_by_class[name] for name in names}
+    assert after.roc_auc > 0.8 if sorted(names) == ["a", "b"] else after.roc_auc is None
+
+    restored, fresh, later = Quality(), Quality(), served(1000, [0.5, 0.5], seed=3)
+    restored.load_arrays(quality.to_arrays())
+    assert restored.recent(names) == quality.recent(names)
+    for each in (quality, fresh):
+        each.observe(*later, names)
+    for name in ("accuracy", "log_loss", "calibration_error", "rows_by_class", "precision_by_class"):
+        assert getattr(quality.recent(names), name) == getattr(fresh.recent(names), name)
+
+
+def test_pooled_measures_equal_those_of_all_the_rows():
+    rows, whole, parts = served(3000, [0.8, 0.2]), Quality(), [Quality(), Quality(), Quality()]
+    whole.add(*rows)
+    parts[0].add(*(column[:700] for column in rows))
+    parts[1].add(*(column[700:] for column in rows))
+    pooled, expected = Measures.pooled([part.total(NAMES) for part in parts]), whole.total(NAMES)
+    for name in ("rows", "accuracy", "log_loss", "majority_accuracy", "rare_recall", "rare_precision"):
+        assert getattr(pooled, name) == pytest.approx(getattr(expected, name))
+
+
+def test_baselines_go_on_after_a_restore_and_a_renumbering():
+    first, second, asked = Baselines(), Baselines(), np.array([[0.2, 0.7, 0.1]])
+    guesses = first.follow(np.array([-1, 0, 1, 1, 2, -1], np.int32), np.vstack([np.zeros(3), asked]))
+    assert guesses.tolist() == [[-1, -1, -1], [1, 1, 2]]
+    second.load_arrays(first.to_arrays())
+    assert second.follow(np.array([-1], np.int32), asked).tolist() == [[1, 1, 2]]
+    second.renumber(np.array([1, 0, -1], np.int32))
+    assert second.follow(np.array([-1], np.int32), asked).tolist() == [[1, 0, 0]]
+
+
+@pytest.mark.parametrize("name", ["drifts", "total/rows", "total/scores", "window/label", "detector"])
 def test_damaged_state_is_refused(name):
-    arrays = Quality().to_arrays()
+    quality = Quality()
+    quality.observe(*served(5, [0.5, 0.5]), NAMES)
+    arrays = quality.to_arrays()
     with pytest.raises(GooweError, match="damaged"):
         Quality().load_arrays(arrays | {name: arrays[name] - 7})

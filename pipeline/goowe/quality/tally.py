@@ -36,26 +36,73 @@ _LEAST_PROBABILITY = 2.0**-23  # The precision of a served probability; one row'
 _CONFIDENCE_BINS = 10
 _SCORE_BINS = 4096
 
-# An entry.
-LABEL, PREDICTED, _MAJORITY_HIT, _LAST_HIT, _LOSS, _CONFIDENCE, SCORE_BIN = range(7)
-ENTRY_SIZE = 7
+# An entry's columns, each with its least and greatest value. A class is -1 once it has been given back, and
+# a score's bin is -1 unless the label is one of the first two classes.
+ENTRY_COLUMNS = {
+    "scored": (0, 1),
+    "label": (-1, MAX_CLASSES - 1),
+    "predicted": (-1, MAX_CLASSES - 1),
+    "hit": (0, 1),
+    "majority_hit": (0, 1),
+    "last_label_hit": (0, 1),
+    "loss": (0, 16 * _ONE),
+    "confidence": (0, _ONE),
+    "score_bin": (-1, _SCORE_BINS - 1),
+}
+_SCORED, _LABEL, _PREDICTED, _HIT, _MAJORITY_HIT, _LAST_HIT, _LOSS, _CONFIDENCE, _SCORE_BIN = range(9)
 
 # A tally.
-ROWS, _MAJORITY_HITS, _LAST_HITS, _LOSSES, _OVERCONFIDENCE = range(5)
+ROWS, UNSCORED, _ALL_HITS, _MAJORITY_HITS, _LAST_HITS, _LOSSES, _OVERCONFIDENCE = range(7)
 ACTUAL = _OVERCONFIDENCE + _CONFIDENCE_BINS
-_CALLED = ACTUAL + MAX_CLASSES
-HITS = _CALLED + MAX_CLASSES
+CALLED = ACTUAL + MAX_CLASSES
+HITS = CALLED + MAX_CLASSES
 _SCORES = HITS + MAX_CLASSES
 TALLY_SIZE = _SCORES + 2 * _SCORE_BINS
 
 WINDOW, TOTAL = 0, 1
 
 
-def entries_are_sound(entries: Codes) -> bool:
-    """Whether stored entries index only the inside of a tally."""
-    least = [0, -1, 0, 0, 0, 0, 0]
-    most = [MAX_CLASSES - 1, MAX_CLASSES - 1, 1, 1, 16 * _ONE, _ONE, _SCORE_BINS - 1]
-    return bool(((entries >= least) & (entries <= most)).all())
+def named_counts(tally: Counts) -> dict[str, Counts]:
+    """Views of a tally's parts. Those whose names end in `by_class` have a place for every class."""
+    sums = ("rows", "unscored_rows", "hits", "majority_hits", "last_label_hits", "loss")
+    return {
+        **{name: tally[place : place + 1] for place, name in enumerate(sums)},
+        "overconfidence": tally[_OVERCONFIDENCE:ACTUAL],
+        "rows_by_class": tally[ACTUAL:CALLED],
+        "predictions_by_class": tally[CALLED:HITS],
+        "hits_by_class": tally[HITS:_SCORES],
+        "scores": tally[_SCORES:].reshape(_SCORE_BINS, 2),
+    }
+
+
+def renumbered_codes(codes: Codes, new_codes: Codes) -> Codes:
+    """Each code as `new_codes` has it. -1 stays -1."""
+    table = np.full(MAX_CLASSES + 1, -1, np.int32)
+    table[: len(new_codes)] = new_codes
+    return table[codes]
+
+
+def renumbered_counts(by_class: Counts, new_codes: Codes) -> Counts:
+    moved, kept = np.zeros_like(by_class), np.flatnonzero(new_codes >= 0)
+    moved[new_codes[kept]] = by_class[kept]
+    return moved
+
+
+def renumber(tallies: Counts, entries: Codes, new_codes: Codes) -> None:
+    """A forgotten class's rows stay in the sums, and leave the counts by class."""
+    first_two = new_codes[:2].tolist()
+    kept, swapped = first_two in ([0], [0, 1]), first_two == [1, 0]
+    for tally in tallies:
+        for name, counts in named_counts(tally).items():
+            if name.endswith("by_class"):
+                counts[:] = renumbered_counts(counts, new_codes)
+            elif name == "scores" and not kept:
+                counts[:] = counts[::-1, ::-1] if swapped else 0
+    for column in (_LABEL, _PREDICTED):
+        entries[:, column] = renumbered_codes(entries[:, column], new_codes)
+    if not kept:
+        bins = entries[:, _SCORE_BIN]
+        bins[:] = np.where(swapped & (bins >= 0), _SCORE_BINS - 1 - bins, -1)
 
 
 @kernel()
@@ -67,60 +114,76 @@ def _score_bin(first: float, second: float) -> int:
 
 @kernel(inline="always")
 def _count(tallies: Counts, span: int, entries: Codes, at: int, sign: int) -> None:
-    label, predicted, confidence = entries[at, LABEL], entries[at, PREDICTED], entries[at, _CONFIDENCE]
-    hit = int(label == predicted)
+    if not entries[at, _SCORED]:
+        tallies[span, UNSCORED] += sign
+        return
+    label, predicted, confidence = entries[at, _LABEL], entries[at, _PREDICTED], entries[at, _CONFIDENCE]
+    hit = entries[at, _HIT]
     tallies[span, ROWS] += sign
+    tallies[span, _ALL_HITS] += sign * hit
     tallies[span, _MAJORITY_HITS] += sign * entries[at, _MAJORITY_HIT]
     tallies[span, _LAST_HITS] += sign * entries[at, _LAST_HIT]
     tallies[span, _LOSSES] += sign * entries[at, _LOSS]
     confidence_bin = min(confidence * _CONFIDENCE_BINS // _ONE, _CONFIDENCE_BINS - 1)
     tallies[span, _OVERCONFIDENCE + confidence_bin] += sign * (confidence - hit * _ONE)
-    tallies[span, ACTUAL + label] += sign
-    tallies[span, HITS + label] += sign * hit
+    if label >= 0:
+        tallies[span, ACTUAL + label] += sign
+        tallies[span, HITS + label] += sign * hit
     if predicted >= 0:
-        tallies[span, _CALLED + predicted] += sign
-    if label < 2:
-        tallies[span, _SCORES + 2 * entries[at, SCORE_BIN] + label] += sign
+        tallies[span, CALLED + predicted] += sign
+    if 0 <= label < 2 and entries[at, _SCORE_BIN] >= 0:
+        tallies[span, _SCORES + 2 * entries[at, _SCORE_BIN] + label] += sign
+
+
+@kernel()
+def count_window(tallies: Counts, entries: Codes) -> None:
+    for at in range(len(entries)):
+        _count(tallies, WINDOW, entries, at, 1)
 
 
 @kernel()
 def add_rows(
     tallies: Counts,
     entries: Codes,
-    served: tuple[Codes, NDArray[np.float32], Codes, Codes, Codes],
+    served: tuple[Codes, NDArray[np.float32], Codes, Codes, Codes, NDArray[np.bool_]],
     start: int,
     stop: int,
-) -> int:
-    """Count the rows in the total and in the window, a ring of entries. Returns the classes they span."""
-    labels, probabilities, predicted, majority, last = served
-    at, classes = tallies[TOTAL, ROWS] % len(entries), 0
+) -> None:
+    """Count the rows in the total and in the window, a ring of entries."""
+    labels, probabilities, predicted, majority, last, scored = served
+    at = (tallies[TOTAL, ROWS] + tallies[TOTAL, UNSCORED]) % len(entries)
     for row in range(start, stop):
-        if tallies[WINDOW, ROWS] == len(entries):
+        if tallies[WINDOW, ROWS] + tallies[WINDOW, UNSCORED] == len(entries):
             _count(tallies, WINDOW, entries, at, -1)
         label, called = labels[row], predicted[row]
-        classes = max(classes, label + 1, called + 1)
         likelihood = min(max(float(probabilities[row, label]), _LEAST_PROBABILITY), 1.0)
         confidence = min(np.float64(probabilities[row, called]), 1.0) if called >= 0 else 0.0
         second = np.float64(probabilities[row, 1]) if probabilities.shape[1] > 1 else 0.0
-        entries[at, LABEL] = label
-        entries[at, PREDICTED] = called
+        entries[at, _SCORED] = scored[row]
+        entries[at, _LABEL] = label
+        entries[at, _PREDICTED] = called
+        entries[at, _HIT] = called == label
         entries[at, _MAJORITY_HIT] = majority[row] == label
         entries[at, _LAST_HIT] = last[row] == label
         entries[at, _LOSS] = int(0.5 - math.log(likelihood) * _ONE)
         entries[at, _CONFIDENCE] = int(0.5 + confidence * _ONE)
-        entries[at, SCORE_BIN] = _score_bin(np.float64(probabilities[row, 0]), second) if label < 2 else 0
+        entries[at, _SCORE_BIN] = _score_bin(np.float64(probabilities[row, 0]), second) if label < 2 else -1
         _count(tallies, WINDOW, entries, at, 1)
         _count(tallies, TOTAL, entries, at, 1)
         at = at + 1 if at + 1 < len(entries) else 0
+
+
+@kernel()
+def classes_spanned(tally: Counts) -> int:
+    classes = MAX_CLASSES
+    while classes and not (tally[ACTUAL + classes - 1] or tally[CALLED + classes - 1]):
+        classes -= 1
     return classes
 
 
 @kernel()
 def _areas(tally: Counts, positive: int) -> tuple[float, float]:
     """ROC-AUC and average precision. Scores in one bin count as tied."""
-    positives, negatives = float(tally[ACTUAL + positive]), float(tally[ACTUAL + 1 - positive])
-    if positives == 0 or negatives == 0:
-        return math.nan, math.nan
     found = false_alarms = misranked = precisions = 0.0
     for rank in range(_SCORE_BINS):
         at = _SCORES + 2 * (_SCORE_BINS - 1 - rank if positive else rank)
@@ -130,19 +193,20 @@ def _areas(tally: Counts, positive: int) -> tuple[float, float]:
             misranked += here * (false_alarms + 0.5 * others)
             precisions += here * found / (found + false_alarms + others)
         false_alarms += others
-    return 1.0 - misranked / (positives * negatives), precisions / positives
+    if found == 0 or false_alarms == 0:
+        return math.nan, math.nan
+    return 1.0 - misranked / (found * false_alarms), precisions / found
 
 
 @kernel()
 def measure(tally: Counts, classes: int, positive: int) -> tuple[float, ...]:
     """The MEASURES, with NaN for those that are undefined. Macro averages are over the classes with rows."""
     rows = float(tally[ROWS])
-    present = hits = chance = precision = recall = f_measure = log_recall = miscalibration = 0.0
+    present = chance = precision = recall = f_measure = log_recall = miscalibration = 0.0
     for code in range(classes):
-        actual, called, hit = float(tally[ACTUAL + code]), tally[_CALLED + code], tally[HITS + code]
+        actual, called, hit = float(tally[ACTUAL + code]), tally[CALLED + code], tally[HITS + code]
         if actual:
             present += 1
-            hits += hit
             chance += actual * called / (rows * rows)
             precision += hit / max(called, 1)
             recall += hit / actual
@@ -150,7 +214,7 @@ def measure(tally: Counts, classes: int, positive: int) -> tuple[float, ...]:
             log_recall += math.log(hit / actual) if hit else -math.inf
     for confidence_bin in range(_CONFIDENCE_BINS):
         miscalibration += abs(tally[_OVERCONFIDENCE + confidence_bin])
-    accuracy, last_label = hits / rows, tally[_LAST_HITS] / rows
+    accuracy, last_label = tally[_ALL_HITS] / rows, tally[_LAST_HITS] / rows
     roc_auc, pr_auc = _areas(tally, positive) if classes == 2 else (math.nan, math.nan)
     return (
         accuracy,
