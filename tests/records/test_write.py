@@ -1,13 +1,16 @@
 import json
+from dataclasses import fields
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
+from goowe.kafka.client import Prediction
 from goowe.learners.base import WeightLog
 from goowe.records.framing import BadRecord, single_object_prefix
+from goowe.records.predictions import Choices, write_predictions
 from goowe.records.read import read_value
-from goowe.records.write import Writer, load_schema, schema_of_features, write_predictions, write_weights
+from goowe.records.write import Writer, load_schema, schema_of_features, write_weights
 from tests.records.support import Registry, avro_record
 
 pytestmark = pytest.mark.parametrize("format", ["avro", "json"])
@@ -35,7 +38,17 @@ def test_a_prediction_has_only_the_classes_known_at_its_row(format):
     shares = np.random.default_rng(0).random((5, 100)) ** 40
     numbers = np.array([0, 1, 2**40, -(2**63), 2**63 - 1])
     writer = writer_of(load_schema("prediction"), format)
-    values = write_predictions(writer, classes, shares, widths, predicted, numbers, numbers[::-1], 3, numbers)
+    values = write_predictions(
+        writer,
+        classes,
+        shares,
+        widths,
+        predicted,
+        learned=numbers,
+        time=numbers[::-1],
+        partition=3,
+        offset=numbers,
+    )
     assert read_back(writer, values) == [
         {
             "label": classes[predicted[row]] if row else None,
@@ -46,6 +59,29 @@ def test_a_prediction_has_only_the_classes_known_at_its_row(format):
             "offset": numbers[row],
         }
         for row in range(5)
+    ]
+
+
+def test_a_field_added_to_the_schema_is_written_with_its_values_or_its_default(format):
+    schema = json.loads(load_schema("prediction"))
+    assert [field.name for field in fields(Prediction)] == ["key", *(f["name"] for f in schema["fields"])]
+    note = {"type": "record", "name": "Note", "fields": [{"name": "text", "type": "string"}]}
+    schema["fields"] += [
+        {"name": "flag", "type": ["null", "boolean"], "default": None},
+        {"name": "notes", "type": {"type": "array", "items": note}, "default": []},
+        {"name": "unsaid", "type": "string", "default": "5%"},
+    ]
+    writer, ones, notes = writer_of(json.dumps(schema), format), np.ones(3, np.int32), [{"text": "%" * 900}]
+    given = dict.fromkeys(["learned", "time", "partition", "offset"], 7)
+    given |= {
+        "flag": Choices([False, True, None], np.arange(3)),
+        "notes": Choices([[], notes], np.arange(3) % 2),
+    }
+    records = read_back(writer, write_predictions(writer, ["a"], np.ones((3, 1)), ones, ones - 1, **given))
+    assert [(record["flag"], record["notes"], record["unsaid"]) for record in records] == [
+        (False, [], "5%"),
+        (True, notes, "5%"),
+        (None, [], "5%"),
     ]
 
 

@@ -64,20 +64,18 @@ def write_rows(
         ends[row] = at
 
 
-class Predictions(NamedTuple):
+class PredictionCells(NamedTuple):
     classes: Longs  # Spans of the text.
     probabilities: Longs  # The doubles' bits.
     widths: NDArray[np.int32]
     predicted: NDArray[np.int32]
-    learned: Longs
-    times: Longs
-    partition: int
-    offsets: Longs
+    others: Longs  # By field and row: an integer, or the span of a value that is already encoded.
+    is_span: NDArray[np.bool_]
 
 
 @kernel(_nrt=False)
-def write_prediction_rows(rows: Predictions, text: Bytes, prefix: int, out: Bytes, ends: Longs) -> None:
-    """The fields of prediction.avsc, in its order."""
+def write_prediction_rows(rows: PredictionCells, text: Bytes, prefix: int, out: Bytes, ends: Longs) -> None:
+    """The label, the probabilities, and then the other fields."""
     at = zero = int64(0)
     for row in range(len(ends)):
         at = _put_bytes(out, at, text, zero, prefix)
@@ -89,6 +87,11 @@ def write_prediction_rows(rows: Predictions, text: Bytes, prefix: int, out: Byte
         for label in range(rows.widths[row]):
             at = _put_string(out, at, text, rows.classes[label])
             at = _put_double(out, at, rows.probabilities[row, label])
-        for number in (zero, rows.learned[row], rows.times[row], rows.partition, rows.offsets[row]):
-            at = _put_long(out, at, number)
+        at = _put_long(out, at, zero)
+        for field in range(len(rows.is_span)):
+            cell = rows.others[field, row]
+            if rows.is_span[field]:
+                at = _put_bytes(out, at, text, cell >> SPAN_BITS, cell & SPAN_MASK)
+            else:
+                at = _put_long(out, at, cell)
         ends[row] = at

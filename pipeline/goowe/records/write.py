@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from importlib import resources
+from importlib import import_module, resources
 from io import BytesIO
 from itertools import pairwise, repeat
 from typing import TYPE_CHECKING, Any
@@ -11,14 +11,13 @@ import fastavro
 import numpy as np
 import orjson
 import pyarrow as pa
-from numpy.typing import NDArray
 from pyarrow import types
 
 from goowe.errors import GooweError
 from goowe.records import avro_writer
 from goowe.records.arrow import flat_column, flat_type, grid_of_columns, is_flat, plain_rows
 from goowe.records.avro_writer import LONGEST_LONG, NOT_A_UNION
-from goowe.records.cells import SPAN_BITS, SPAN_MASK, TEXT, Bytes, Longs, binary_array
+from goowe.records.cells import SPAN_MASK, TEXT, Bytes, Longs, binary_array
 from goowe.records.options import STEP_FIELD
 from goowe.records.read import read_value, read_values
 
@@ -31,7 +30,6 @@ __all__ = [
     "read_value",
     "read_values",
     "schema_of_features",
-    "write_predictions",
     "write_weights",
 ]
 
@@ -77,7 +75,8 @@ class Writer:
             raise GooweError(f"There is no format {format!r}. Choose avro or json.")
         self.schema_json, self.format, self.prefix = schema_json, format, prefix
         schema = orjson.loads(schema_json)
-        self._fields = {field["name"]: field["type"] for field in schema["fields"]}
+        self.fields: list[dict[str, Any]] = schema["fields"]
+        self._fields = {field["name"]: field["type"] for field in self.fields}
         self._parsed = fastavro.parse_schema(schema)
 
     def write(self, batch: pa.RecordBatch) -> list[bytes]:
@@ -100,7 +99,7 @@ class Writer:
         avro_writer.write_rows(
             kind, value, text, len(self.prefix), np.array(nulls, np.int64), out, offsets[1:]
         )
-        return _split(offsets, out)
+        return split_values(offsets, out)
 
     def write_dicts(self, records: Iterable[Mapping[str, Any]]) -> list[bytes]:
         if self.format == "json":
@@ -140,75 +139,8 @@ def _json_values(records: Iterable[Mapping[str, Any]]) -> list[bytes]:
     return [bytes(memoryview(dumps(record, option=numpy))) for record in records]
 
 
-def _split(offsets: Longs, out: Bytes) -> list[bytes]:
+def split_values(offsets: Longs, out: Bytes) -> list[bytes]:
     return binary_array(offsets, out).to_numpy(zero_copy_only=False).tolist()
-
-
-def write_predictions(
-    writer: Writer,
-    classes: Sequence[str],
-    probabilities: NDArray[np.float64],
-    widths: NDArray[np.int32],
-    predicted: NDArray[np.int32],
-    learned: Longs,
-    times: Longs,
-    partition: int,
-    offsets: Longs,
-) -> list[bytes]:
-    """Row i has the first `widths[i]` classes. A `predicted` of -1 is a null label."""
-    rows = len(widths)
-    if rows == 0:
-        return []
-    if max(widths.max(), predicted.max() + 1) > min(len(classes), probabilities.shape[1]):
-        raise ValueError("A prediction has more classes than were given.")
-    rest = [np.array(column, np.int64) for column in (learned, times, offsets)]
-    probabilities = np.array(probabilities, np.float64, order="C")
-    if writer.format == "json":
-        return _json_predictions(classes, probabilities, widths, predicted, partition, rest)
-    text, spans = bytearray(writer.prefix), []
-    for raw in map(str.encode, classes):
-        spans.append(len(text) << SPAN_BITS | len(raw))
-        text += raw
-    predictions = avro_writer.Predictions(
-        np.array(spans, np.int64),
-        probabilities.view(np.int64),
-        np.array(widths, np.int32),
-        np.array(predicted, np.int32),
-        rest[0],
-        rest[1],
-        int(partition),
-        rest[2],
-    )
-    out = np.empty(rows * (2 * len(text) + LONGEST_LONG * (len(classes) + 7)), np.uint8)
-    bounds = np.zeros(rows + 1, np.int64)
-    avro_writer.write_prediction_rows(
-        predictions, np.frombuffer(text, np.uint8), len(writer.prefix), out, bounds[1:]
-    )
-    return _split(bounds, out)
-
-
-def _json_predictions(
-    classes: Sequence[str],
-    probabilities: NDArray[np.float64],
-    widths: NDArray[np.int32],
-    predicted: NDArray[np.int32],
-    partition: int,
-    learned_times_offsets: list[Longs],
-) -> list[bytes]:
-    """Fills in a template for each run of rows with the same classes, to spare building two dicts a row."""
-    names = list(map(orjson.dumps, classes))
-    labels = list(map([*names, b"null"].__getitem__, predicted.tolist()))
-    values: list[bytes] = []
-    for start, stop in pairwise([0, *((widths[1:] != widths[:-1]).nonzero()[0] + 1), len(widths)]):
-        width = widths[start]
-        template = b'{"label":%%b,"probabilities":{%b},"learned":%%d,"time":%%d,"partition":%d,"offset":%%d}'
-        template %= b",".join(name.replace(b"%", b"%%") + b":%b" for name in names[:width]), partition
-        numbers = probabilities[start:stop, :width].ravel()
-        shares = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
-        columns = [shares[label::width] for label in range(width)]
-        columns += [column[start:stop].tolist() for column in learned_times_offsets]
-        values += map(template.__mod__, zip(labels[start:stop], *columns, strict=True))
-    return values
 
 
 def write_weights(writer: Writer, log: "WeightLog", kinds: Sequence[str], partition: int) -> list[bytes]:
@@ -222,3 +154,9 @@ def write_weights(writer: Writer, log: "WeightLog", kinds: Sequence[str], partit
         {"partition": partition, "learned": learned, "members": members[start:stop]}
         for learned, (start, stop) in zip(log.learned.tolist(), pairwise(log.starts.tolist()), strict=False)
     )
+
+
+def write_predictions(*arguments: Any) -> list[bytes]:
+    """Until worker/outputs.py calls `goowe.records.predictions` itself."""
+    fields = dict(zip(("learned", "time", "partition", "offset"), arguments[5:], strict=True))
+    return import_module("goowe.records.predictions").write_predictions(*arguments[:5], **fields)
