@@ -1,32 +1,51 @@
-"""Records of one partition as Kafka holds them, by column."""
+"""Records of one topic as Kafka holds them, by column."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
 
 Headers = Sequence[tuple[str, bytes | None]]
 
+_BYTES_OF_OBJECTS = 200  # What Python spends on a record, or on a header, beside its bytes.
 
-@dataclass(frozen=True)
+
+@dataclass
 class RawRecords:
+    """Those of one partition are in order of offset."""
+
     keys: list[bytes | None]
     values: list[bytes | None]
     headers: list[Headers]
     offsets: NDArray[np.int64]
     times: NDArray[np.int64]  # Milliseconds since 1970.
+    partitions: NDArray[np.int32] = None  # type: ignore[assignment]  # All 0 unless given.
+
+    def __post_init__(self) -> None:
+        if self.partitions is None:
+            self.partitions = np.zeros(len(self.offsets), np.int32)
 
     def __len__(self) -> int:
         return len(self.offsets)
 
     def __getitem__(self, part: slice) -> "RawRecords":
-        return RawRecords(
-            self.keys[part], self.values[part], self.headers[part], self.offsets[part], self.times[part]
-        )
+        lists = self.keys[part], self.values[part], self.headers[part]
+        return RawRecords(*lists, self.offsets[part], self.times[part], self.partitions[part])
+
+    def take(self, places: NDArray[np.int64]) -> "RawRecords":
+        if (part := as_slice(places)) is not None:
+            return self[part]
+        pick = itemgetter(*places.tolist())
+        lists = list(pick(self.keys)), list(pick(self.values)), list(pick(self.headers))
+        return RawRecords(*lists, self.offsets[places], self.times[places], self.partitions[places])
 
     @staticmethod
     def concatenate(parts: Sequence["RawRecords"]) -> "RawRecords":
+        if len(parts := [part for part in parts if len(part)]) <= 1:
+            return parts[0] if parts else NO_RECORDS
         keys: list[bytes | None] = []
         values: list[bytes | None] = []
         headers: list[Headers] = []
@@ -34,5 +53,29 @@ class RawRecords:
             keys += part.keys
             values += part.values
             headers += part.headers
-        offsets = np.concatenate([part.offsets for part in parts])
-        return RawRecords(keys, values, headers, offsets, np.concatenate([part.times for part in parts]))
+        columns = zip(*((part.offsets, part.times, part.partitions) for part in parts), strict=True)
+        return RawRecords(keys, values, headers, *map(np.concatenate, columns))
+
+
+NO_RECORDS = RawRecords([], [], [], np.empty(0, np.int64), np.empty(0, np.int64))
+
+
+def as_slice(places: NDArray[np.int64]) -> slice | None:
+    """The slice that picks the same places, if there is one."""
+    if not len(places):
+        return slice(0, 0)
+    first, last = int(places[0]), int(places[-1])
+    if last - first + 1 == len(places) and (places[1:] > places[:-1]).all():
+        return slice(first, last + 1)
+    return None
+
+
+def memory_of(
+    keys: Sequence[bytes | None], values: Sequence[bytes | None], headers: Sequence[Headers]
+) -> int:
+    """About how many bytes these records take."""
+    size = sum(map(len, filter(None, chain(keys, values)))) + _BYTES_OF_OBJECTS * len(keys)
+    if any(headers):
+        pairs = list(chain.from_iterable(headers))
+        size += sum(map(len, filter(None, chain.from_iterable(pairs)))) + _BYTES_OF_OBJECTS * len(pairs)  # type: ignore[arg-type]
+    return size
