@@ -9,14 +9,15 @@ import click
 
 from goowe.cli.options import bundle
 from goowe.records.options import RecordOptions
+from goowe.values import Selector
 
 
 def _split(_: click.Context, __: click.Parameter, lists: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(name.strip() for names in lists for name in names.split(",") if name.strip())
+    return tuple(Selector(lists).parts)
 
 
 def _field_list(flag: str, purpose: str) -> Callable[..., Any]:
-    text = f"{purpose} Separate names with commas, or repeat the option."
+    text = f"{purpose} Separate names or patterns with commas, or repeat the option."
     return click.option(flag, multiple=True, metavar="FIELDS", callback=_split, help=text)
 
 
@@ -28,9 +29,11 @@ _options = bundle(
     click.option("--label-field", metavar="FIELD", help="The field that holds the class.  [default: label]"),
     click.option("--time-field", metavar="FIELD", help="Take a feature record's time from this field."),
     click.option("--label-time-field", metavar="FIELD", help="Take a label's time from this field."),
+    click.option("--due-field", metavar="FIELD", help="The time by which a row's outcome is settled."),
     click.option("--label-as", metavar="CLASS", help="Read every record on the label topic as this class."),
     _field_list("--drop", "Fields that are not features."),
     _field_list("--nominal", "Fields whose numbers are categories."),
+    _field_list("--numeric", "Fields that are numbers, whatever else they hold."),
 )
 
 
@@ -39,7 +42,7 @@ def record_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(command)
     def gather(*arguments: Any, **keywords: Any) -> Any:
-        chosen = {field.name: keywords.pop(field.name) for field in fields(RecordOptions)}
+        chosen = {field.name: keywords.pop(field.name, field.default) for field in fields(RecordOptions)}
         return command(*arguments, record_options=RecordOptions(**chosen), **keywords)
 
     return _options(gather)

@@ -86,7 +86,7 @@ def _encode_dicts(columns: Columns, records: list[Mapping[Any, Any]], grow: bool
     x = np.full((len(rows), len(columns)), np.nan)
     for target, row in zip(x, rows, strict=True):
         target[: len(row)] = row
-    return Encoded(x, np.array(list(map(len, rows)), np.int32), faults)
+    return Encoded(x, np.array(list(map(len, rows)), np.int32), faults, columns.ids, columns.nominal, [])
 
 
 def require_known_columns(known: list[str], table: Table) -> None:

@@ -6,7 +6,8 @@ import operator
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,10 +28,17 @@ _NUMBERS = (float, int, np.float64)
 _LOWEST, _HIGHEST = -sys.float_info.max, sys.float_info.max
 
 
-class Encoded(NamedTuple):
+@dataclass
+class Encoded:
     x: NDArray[np.float64]  # (rows, columns): NaN where a value is missing, and all through a faulty row.
     widths: NDArray[np.int32]  # The count of columns in being after each row.
     faults: dict[int, str]
+    ids: NDArray[np.int64]
+    nominal: NDArray[np.bool_]
+    layouts: list[tuple[int, NDArray[np.int64]]]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.x, self.widths, self.faults))
 
 
 class Columns:
@@ -56,6 +64,10 @@ class Columns:
     def __len__(self) -> int:
         return len(self.names)
 
+    @property
+    def ids(self) -> NDArray[np.int64]:
+        return np.arange(len(self))
+
     def categories(self, column: int) -> list[str]:
         """A column's categories by code, long ones cut short. Codes past these are shared buckets."""
         return list(self._codes[column])
@@ -65,7 +77,7 @@ class Columns:
         cells, rows = features.cells, len(features)
         assert cells is not None, "These are labels, not features."
         x, widths = np.empty((rows, len(self))), np.empty(rows, np.int32)
-        found, row = {}, 0
+        found, row, layouts = {}, 0, [(0, self.ids)]
         while (row := self._known.encode(cells, row, x, widths, len(self), grow)) < rows:
             try:
                 encoded = self.encode_one(cells.row(row), grow)
@@ -80,11 +92,15 @@ class Columns:
             x[row] = np.nan
             x[row, : len(encoded)] = encoded
             widths[row] = len(self)
+            if len(self) > len(layouts[-1][1]):
+                layouts.append((row, self.ids))
             row += 1
         faults = dict(sorted((found | features.faults).items()))
         if faults:
             x[list(faults)] = np.nan
-        return Encoded(np.ascontiguousarray(x[:, : len(self)]), widths, faults)
+        return Encoded(
+            np.ascontiguousarray(x[:, : len(self)]), widths, faults, self.ids, self.nominal, layouts
+        )
 
     def encode_one(self, record: Mapping[Any, Any], grow: bool = True) -> NDArray[np.float64]:
         """One row of `x`. Raises BadRecord, and changes nothing, if the record is faulty."""

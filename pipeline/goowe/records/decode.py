@@ -19,6 +19,9 @@ from goowe.records.values import label_text, quote, time_number
 
 __all__ = ["Decoded", "Decoder", "features_from_arrow", "label_text", "labels_from_arrow"]
 
+NO_DUE = NO_TIME = np.iinfo(np.int64).min
+
+_NO_TIMES = np.empty(0, np.int64)
 _NO_LABELS = pa.nulls(0, pa.string())
 _class_of = lru_cache(maxsize=4 * MAX_CLASSES, typed=True)(label_text)
 _LAST_TIME = 253_402_300_800_000  # The year 10000.
@@ -34,6 +37,14 @@ class Decoded:
     faults: dict[int, str]  # The cause, by row, in the order of the rows.
     cells: Cells | None = None
     labels: pa.StringArray = field(default_factory=lambda: _NO_LABELS)  # Null for a fault.
+    due: Longs = field(default_factory=lambda: _NO_TIMES)  # NO_DUE where a record has none.
+    event_times: Longs = field(default_factory=lambda: _NO_TIMES)  # A row's own time, or NO_TIME.
+
+    def __post_init__(self) -> None:
+        if len(self.due) != len(self.times):
+            self.due = np.full(len(self.times), NO_DUE)
+        if len(self.event_times) != len(self.times):
+            self.event_times = np.full(len(self.times), NO_TIME)
 
     def __len__(self) -> int:
         return len(self.times)
@@ -49,6 +60,8 @@ class Decoded:
             {row - start: self.faults[row] for row in rows if start <= row < stop and row in self.faults},
             self.cells and self.cells.rows(start, stop),
             self.labels[start:stop] if self.cells is None else self.labels,
+            self.due[start:stop],
+            self.event_times[start:stop],
         )
 
 
@@ -94,10 +107,13 @@ def features_from_arrow(
     times: Longs,
     steps: Longs,
     options: RecordOptions = DEFAULT_OPTIONS,
+    due: Longs | None = None,
 ) -> Decoded:
     """What `Decoder.features` gives for these rows, but with the given keys, times and steps."""
     cells, faults = cells_of_batch(batch, options)
-    return Decoded(_binary(keys), times, steps, _in_order(faults), cells)
+    return Decoded(
+        _binary(keys), times, steps, _in_order(faults), cells, due=_NO_TIMES if due is None else due
+    )
 
 
 def labels_from_arrow(labels: pa.Array, keys: pa.Array, times: Longs, steps: Longs) -> Decoded:

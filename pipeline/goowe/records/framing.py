@@ -5,6 +5,7 @@ from typing import Protocol
 from uuid import UUID
 
 from goowe.records.raw import Headers
+from goowe.values import BadValue
 
 SCHEMA_HEADER = "__value_schema_id"
 
@@ -23,8 +24,7 @@ class SchemaLookup(Protocol):
     def by_guid(self, guid: bytes) -> str | None: ...
 
 
-class BadRecord(ValueError):
-    """A fault of one record. The message is the cause on its dead letter."""
+BadRecord = BadValue
 
 
 @lru_cache(maxsize=64)

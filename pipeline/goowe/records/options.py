@@ -1,16 +1,32 @@
-"""How to read a team's own records."""
+"""How to read a team's own records. A model carries these options as its spec."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
 
 from goowe.errors import GooweError
+from goowe.values import Selector
 
-STEP_FIELD = "_step"
+# `goowe replay` adds these to its records.
+STEP_FIELD, DUE_FIELD = "_step", "_due"
+SELECTORS = ("drop", "nominal", "numeric")
+
+# The column of a model's file that stands in for each option.
+_COLUMNS = {
+    "key_field": "key_column",
+    "time_field": "time_column",
+    "label_time_field": "label_time_column",
+    "label_field": "target",
+}
 
 
 @dataclass(frozen=True)
 class RecordOptions:
-    """Fields go by their dotted names. A name in `drop` or `nominal` covers the fields inside it too."""
+    """Fields go by their dotted names, and `drop`, `nominal` and `numeric` are the items of a `Selector`.
+
+    `target` and the `_column` options say what the file was like that a model learned from. Live records may
+    have those fields, and need not: see docs/records.md.
+    """
 
     key_field: str | None = None
     label_key_field: str | None = None
@@ -20,26 +36,71 @@ class RecordOptions:
     label_as: str | None = None
     drop: tuple[str, ...] = ()
     nominal: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
+    due_field: str | None = None
+    target: str | None = None
+    key_column: str | None = None
+    time_column: str | None = None
+    label_time_column: str | None = None
 
     def __post_init__(self) -> None:
         # Equal choices compare equal, whatever their order and after a trip through JSON.
-        for option in ("drop", "nominal"):
+        for option in SELECTORS:
             names = getattr(self, option)
             object.__setattr__(self, option, tuple(sorted({names} if isinstance(names, str) else set(names))))
         if self.label_as is not None and self.label_field is not None:
             raise GooweError("--label-as gives every label one class, so it cannot go with --label-field.")
         if self.label_as == "":
             raise GooweError("--label-as needs the name of a class.")
+        if both := sorted(set(self.nominal) & set(self.numeric)):
+            raise GooweError(f"{both[0]!r} cannot be both nominal and numeric.")
+
+    @cached_property
+    def reserved(self) -> frozenset[str]:
+        """The fields that have another job than to be features."""
+        jobs = (self.key_field, self.time_field, self.label_time_field, self.due_field, self.target)
+        columns = (self.key_column, self.time_column, self.label_time_column)
+        return frozenset(filter(None, (STEP_FIELD, DUE_FIELD, *jobs, *columns)))
+
+    @cached_property
+    def _selectors(self) -> dict[str, Selector]:
+        return {option: Selector(getattr(self, option)) for option in SELECTORS}
 
     def is_feature(self, name: str) -> bool:
-        return name not in (STEP_FIELD, self.key_field, self.time_field) and not _within(name, self.drop)
+        return name not in self.reserved and name not in self._selectors["drop"]
 
     def is_nominal(self, name: str) -> bool:
-        return _within(name, self.nominal)
+        return name in self._selectors["nominal"] and not self.is_numeric(name)
+
+    def is_numeric(self, name: str) -> bool:
+        """Where both selectors cover a field, it is numeric unless `nominal` has its very name."""
+        return name in self._selectors["numeric"] and name not in self.nominal
+
+    def over(self, stored: "RecordOptions") -> "RecordOptions":
+        """A model's spec, with these options in place of its own. Lists of fields are united."""
+        given: dict[str, Any] = {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name)}
+        given["drop"] = self.drop + stored.drop
+        given["nominal"] = (*self.nominal, *(set(stored.nominal) - set(self.numeric)))
+        given["numeric"] = (*self.numeric, *(set(stored.numeric) - set(self.nominal)))
+        if self.label_as or self.label_field:
+            given |= {"label_as": self.label_as, "label_field": self.label_field}
+        return replace(stored, **given)
+
+    def differences(self, stored: "RecordOptions") -> list[str]:
+        """A sentence for each of these options that changes what a model's spec says."""
+        merged, said = self.over(stored), []
+        for name in (field.name for field in fields(self)):
+            new, old = getattr(merged, name), getattr(stored, name)
+            old = old or (getattr(stored, _COLUMNS[name]) if name in _COLUMNS else old)
+            if getattr(self, name) and new != old:
+                flag = "--" + name.replace("_", "-")
+                made = f"with {flag} {_shown(old)}" if old else f"without {flag}"
+                said.append(f"The model was made {made}, and is now given {_shown(getattr(self, name))}.")
+        return said
 
 
-def _within(name: str, fields: Iterable[str]) -> bool:
-    return any(name == field or name.startswith(field + ".") for field in fields)
+def _shown(value: str | tuple[str, ...]) -> str:
+    return value if isinstance(value, str) else ",".join(value)
 
 
 DEFAULT_OPTIONS = RecordOptions()
