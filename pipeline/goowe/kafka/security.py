@@ -2,8 +2,6 @@
 
 import logging
 import re
-import ssl
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,13 +10,23 @@ from urllib.parse import unquote, urlsplit
 from confluent_kafka import KafkaError
 
 from goowe.errors import GooweError
+from goowe.kafka import oauth, tls
 
 _REGISTRY_PREFIX = "schema.registry."
 _REGISTRY_KEYS = (_REGISTRY_PREFIX, "basic.auth.", "bearer.auth.")
 # A file that other programs share may set these, but each of our clients needs its own.
 _NEVER_SHARED = ("group.id", "group.instance.id", "transactional.id", "metadata.broker.list")
+# Of two names for one setting, librdkafka takes whichever comes last, so ours might not overrule the file's.
+_ALIASES = {
+    "request.required.acks": "acks",
+    "delivery.timeout.ms": "message.timeout.ms",
+    "queue.buffering.max.ms": "linger.ms",
+    "auto.commit.enable": "enable.auto.commit",
+}
+_REGISTRY_NUMBERS = re.compile(r"timeout|cache\.capacity|max\.retries|.*\.(ms|sec)")
+_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 _SECRET_KEY = re.compile(r"password|passphrase|secret|token|key\.pem|user\.info|jaas|oauthbearer\.config")
-_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
 
 
 def read_properties(path: Path) -> dict[str, str]:
@@ -45,12 +53,25 @@ def read_properties(path: Path) -> dict[str, str]:
     return properties
 
 
+def split_protocol(broker: str, properties: Mapping[str, str]) -> tuple[str, Mapping[str, str]]:
+    """The addresses without a prefix such as SASL_SSL://, and the properties with the protocol it names."""
+    parts = [address.strip().rpartition("://") for address in broker.split(",") if address.strip()]
+    for named in sorted({prefix.upper() for prefix, _, _ in parts} & set(_PROTOCOLS)):
+        if (given := properties.get("security.protocol", named).upper()) != named:
+            raise GooweError(f"The broker's address starts with {named}://, but the protocol is {given}.")
+        properties = {**properties, "security.protocol": named}
+    return ",".join(address for _, _, address in parts), properties
+
+
 def kafka_properties(properties: Mapping[str, str]) -> dict[str, Any]:
-    return {
-        name: value
+    config: dict[str, Any] = {
+        _ALIASES.get(name, name): value
         for name, value in properties.items()
-        if not name.startswith(_REGISTRY_KEYS) and name not in _NEVER_SHARED
+        if not name.startswith(_REGISTRY_KEYS) and name not in (*_NEVER_SHARED, oauth.CALLBACK)
     }
+    if callback := oauth.callback(properties):
+        config[oauth.CALLBACK] = callback
+    return config
 
 
 def registry_properties(properties: Mapping[str, str]) -> dict[str, Any]:
@@ -62,6 +83,11 @@ def registry_properties(properties: Mapping[str, str]) -> dict[str, Any]:
     }
     config.pop("url", None)
     config.pop("basic.auth.credentials.source", None)
+    for name in filter(_REGISTRY_NUMBERS.fullmatch, config):
+        try:
+            config[name] = float(config[name])
+        except ValueError:
+            raise GooweError(f"{_REGISTRY_PREFIX}{name} must be a number.") from None
     return config
 
 
@@ -98,63 +124,32 @@ def explain_failure(broker: str, errors: list[KafkaError], properties: Mapping[s
 
 def aiokafka_keywords(properties: Mapping[str, str]) -> dict[str, Any]:
     protocol = properties.get("security.protocol", "plaintext").upper()
-    keywords: dict[str, Any] = {"security_protocol": protocol}
-    if protocol.endswith("SSL"):
-        keywords["ssl_context"] = _ssl_context(properties)
-    if protocol.startswith("SASL"):
-        mechanism = properties.get("sasl.mechanism") or properties.get("sasl.mechanisms", "")
-        if mechanism not in _MECHANISMS:
-            raise GooweError(f"The worker needs sasl.mechanism to be one of {', '.join(_MECHANISMS)}.")
-        logging.getLogger("aiokafka.conn").addFilter(_is_not_a_login)
-        keywords["sasl_mechanism"] = mechanism
-        keywords["sasl_plain_username"] = properties.get("sasl.username")
-        keywords["sasl_plain_password"] = properties.get("sasl.password")
+    keywords: dict[str, Any] = {"security_protocol": protocol, "client_rack": properties.get("client.rack")}
+    try:
+        if protocol.endswith("SSL"):
+            keywords["ssl_context"] = tls.broker_context(properties)
+        if protocol.startswith("SASL"):
+            keywords |= _aiokafka_login(properties)
+    except OSError as error:
+        raise GooweError(f"Cannot load the certificates or key that the properties name: {error}") from None
     return keywords
 
 
+def _aiokafka_login(properties: Mapping[str, str]) -> dict[str, Any]:
+    mechanism = properties.get("sasl.mechanism") or properties.get("sasl.mechanisms", "")
+    if mechanism not in _MECHANISMS:
+        raise GooweError(f"The worker needs sasl.mechanism to be one of {', '.join(_MECHANISMS)}.")
+    logging.getLogger("aiokafka.conn").addFilter(_is_not_a_login)
+    return {
+        "sasl_mechanism": mechanism,
+        "sasl_plain_username": properties.get("sasl.username"),
+        "sasl_plain_password": properties.get("sasl.password"),
+        "sasl_oauth_token_provider": oauth.aiokafka_provider(properties)
+        if mechanism == "OAUTHBEARER"
+        else None,
+    }
+
+
 def _is_not_a_login(record: logging.LogRecord) -> bool:
-    # At DEBUG aiokafka logs each request whole, and one of them holds the password.
+    # At DEBUG aiokafka logs each request whole, and one of them holds the password or the token.
     return "sasl_auth_bytes" not in record.getMessage()
-
-
-def _ssl_context(properties: Mapping[str, str]) -> ssl.SSLContext:
-    if "ssl.keystore.location" in properties:
-        raise GooweError(
-            "The worker reads PEM files, not key stores: set ssl.certificate.location and ssl.key.location."
-        )
-    authority = properties.get("ssl.ca.location", "probe")
-    folder = Path(authority).is_dir()
-    try:
-        context = ssl.create_default_context(
-            cafile=None if folder or authority == "probe" else authority,
-            capath=authority if folder else None,
-            cadata=properties.get("ssl.ca.pem"),
-        )
-        # From 3.13 Python refuses some private authorities that librdkafka accepts.
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-        if "ssl.crl.location" in properties:
-            context.load_verify_locations(properties["ssl.crl.location"])
-            context.verify_flags |= ssl.VERIFY_CRL_CHECK_LEAF
-        _load_own_certificate(context, properties)
-    except OSError as error:
-        raise GooweError(f"Cannot load the certificates or key that the properties name: {error}") from None
-    if properties.get("ssl.endpoint.identification.algorithm", "").lower() == "none":
-        context.check_hostname = False
-    if properties.get("enable.ssl.certificate.verification", "").lower() in ("false", "f", "0"):
-        context.check_hostname = False
-        context.verify_mode = ssl.CERT_NONE
-    return context
-
-
-def _load_own_certificate(context: ssl.SSLContext, properties: Mapping[str, str]) -> None:
-    # Python loads a certificate from files only, so one given as text passes through a private folder.
-    with tempfile.TemporaryDirectory() as folder:
-        paths = {part: properties.get(f"ssl.{part}.location") for part in ("certificate", "key")}
-        for part in paths:
-            if text := properties.get(f"ssl.{part}.pem"):
-                paths[part] = f"{folder}/{part}.pem"
-                Path(folder, f"{part}.pem").write_text(text)
-        if paths["certificate"]:
-            # With no password at all, OpenSSL would ask for one on the terminal.
-            password = properties.get("ssl.key.password", "")
-            context.load_cert_chain(paths["certificate"], paths["key"], password)

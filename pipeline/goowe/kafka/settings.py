@@ -15,6 +15,7 @@ from confluent_kafka.admin import AdminClient
 
 from goowe.errors import GooweError
 from goowe.kafka import security
+from goowe.kafka.oauth import CALLBACK
 
 Client = TypeVar("Client")
 
@@ -22,11 +23,17 @@ INPUTS = ("features", "labels")
 OUTPUTS = ("predictions", "weights", "metrics", "dead-letters")
 STATE = ("checkpoints", "pending")
 REPARTITIONED = ("repartitioned-features", "repartitioned-labels")
-KINDS = (*INPUTS, *OUTPUTS, *STATE, *REPARTITIONED, "schemas")
+KINDS = (*INPUTS, *OUTPUTS, *STATE, *REPARTITIONED, "schemas", "redriven")
 
 LARGEST_RECORD = 100_000_000
 
 _LONGEST_TOPIC = 249
+_ADDRESSES = {
+    "metadata.broker.list": "broker",
+    "bootstrap.servers": "broker",
+    "schema.registry.url": "registry",
+}
+_TRANSACTION_TIMEOUT_MS = 60_000  # librdkafka's default.
 _SECONDS_IF_REFUSED = 3
 _SECONDS_IF_SILENT = 10
 UNAVAILABLE = (
@@ -71,6 +78,9 @@ class Cluster:
     predictions_topic: str | None = None
 
     def __post_init__(self) -> None:
+        broker, properties = security.split_protocol(self.broker, self.properties)
+        object.__setattr__(self, "broker", broker)
+        object.__setattr__(self, "properties", properties)
         topics = [self.topic(kind) for kind in KINDS]
         for topic in (self.name, *topics):
             if not re.fullmatch(rf"[A-Za-z0-9._-]{{1,{_LONGEST_TOPIC}}}", topic):
@@ -85,8 +95,7 @@ class Cluster:
     def from_file(cls, path: str | Path | None, **settings: Any) -> "Cluster":
         """With the properties in a file. Its addresses of Kafka and the registry yield to `settings`."""
         properties = security.read_properties(Path(path)) if path else {}
-        addresses = {"broker": "bootstrap.servers", "registry": "schema.registry.url"}
-        found = {name: properties[key] for name, key in addresses.items() if key in properties}
+        found = {name: properties[key] for key, name in _ADDRESSES.items() if key in properties}
         return cls(properties=properties, **found | settings)
 
     def __repr__(self) -> str:
@@ -130,7 +139,15 @@ class Cluster:
             "allow.auto.create.topics": False,
             "message.max.bytes": LARGEST_RECORD,
         }
-        return self._open(Producer, ours | _dotted(config))
+        config = ours | _dotted(config)
+        if "transactional.id" in config:
+            # No record outlives its transaction, and librdkafka refuses settings that say otherwise.
+            shared = security.kafka_properties(self.properties)
+            limit = shared.get("transaction.timeout.ms", _TRANSACTION_TIMEOUT_MS)
+            with suppress(ValueError):  # librdkafka names a value that is no number.
+                if not 0 < int(shared.get("message.timeout.ms", limit)) <= int(limit):
+                    config.setdefault("message.timeout.ms", limit)
+        return self._open(Producer, config)
 
     def consumer(self, **config: Any) -> Consumer:
         """A consumer of committed records, which joins no group if it is given partitions by `assign`."""
@@ -149,7 +166,8 @@ class Cluster:
     def admin(self) -> AdminClient:
         """An admin client that the cluster has answered, or else an error that says why it has not."""
         errors: deque[KafkaError] = deque(maxlen=50)
-        admin = self._open(AdminClient, {"error_cb": errors.append, "allow.auto.create.topics": False})
+        with self.doing(f"log in to Kafka at {self.broker}"):
+            admin = self._open(AdminClient, {"error_cb": errors.append, "allow.auto.create.topics": False})
         started, waited = time.monotonic(), 0.0
         while waited < _SECONDS_IF_SILENT:
             # Any broker can answer this; a description of the cluster may be asked of one that is down.
@@ -164,8 +182,16 @@ class Cluster:
                 break
         raise GooweError(self.redact(security.explain_failure(self.broker, list(errors), self.properties)))
 
+    def check_properties(self) -> None:
+        """Refuse what any of a worker's clients could not honour. It changes nothing in the cluster."""
+        self.aiokafka_security()
+        security.registry_properties(self.properties)
+        with self.doing(f"log in to Kafka at {self.broker}"):
+            self.producer(transactional_id=f"{self.name}.0")  # It fences nobody until it is initialised.
+            self.consumer().close()
+
     def aiokafka_security(self) -> dict[str, Any]:
-        """The same TLS and SASL settings, as keywords for `AIOKafkaConsumer`."""
+        """The same TLS, SASL and rack settings, as keywords for `AIOKafkaConsumer`."""
         return security.aiokafka_keywords(self.properties)
 
     @contextmanager
@@ -181,8 +207,15 @@ class Cluster:
             ) from None
 
     def _open(self, client: Callable[[dict[str, Any]], Client], config: dict[str, Any]) -> Client:
+        config = self.client_config(**config)
+        try:
+            # confluent-kafka would wait ten seconds for a callback that fails, and then hide the cause.
+            if fetch_token := config.get(CALLBACK):
+                fetch_token()
+        except ConnectionError as error:
+            raise KafkaException(KafkaError(KafkaError._AUTHENTICATION, str(error))) from None
         with self.doing("use the Kafka properties"):
-            return client(self.client_config(**config))
+            return client(config)
 
 
 def _dotted(config: Mapping[str, Any]) -> dict[str, Any]:
