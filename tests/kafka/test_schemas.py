@@ -28,7 +28,7 @@ def test_a_schema_published_after_the_last_look_is_found(cluster):
     for schema in (first, second):
         prefix = Schemas(cluster).prefix(cluster.topic("features"), schema)
         produce(cluster, "schemas", b"\xff not a schema", key=fingerprint(first))
-        assert reader.by_fingerprint(prefix[2:]) == schema
+        assert reader.by_fingerprint(prefix[2:]).text == schema
 
 
 def test_a_flood_of_unknown_fingerprints_reads_the_topic_once(cluster, monkeypatch):
@@ -101,7 +101,7 @@ def test_a_look_up_waits_through_an_outage_with_one_log_line_and_no_secret(clust
         pool.submit(server.serve_forever, 0.01)
         url = f"http://me:s3cret@127.0.0.1:{server.server_port}"
         try:
-            assert Schemas(replace(cluster, registry=url), lambda: bool(answers)).by_id(1) == schema
+            assert Schemas(replace(cluster, registry=url), lambda: bool(answers)).by_id(1).text == schema
         finally:
             server.shutdown()
     assert caplog.text.count("does not answer") == 1

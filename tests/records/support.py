@@ -13,29 +13,31 @@ from goowe.records.decode import Decoder
 from goowe.records.framing import confluent_prefix, fingerprint
 from goowe.records.options import RecordOptions
 from goowe.records.raw import RawRecords
+from goowe.records.registered import RegisteredSchema
 
 
 class Registry:
     def __init__(self):
         self.schemas = []
 
-    def add(self, schema):
+    def add(self, schema, type="AVRO"):
         """The new schema's prefix."""
-        self.schemas.append(schema if isinstance(schema, str) and " " in schema else json.dumps(schema))
+        text = schema if isinstance(schema, str) and " " in schema else json.dumps(schema)
+        self.schemas.append(RegisteredSchema(text, type))
         return confluent_prefix(len(self.schemas) - 1)
 
     def encode(self, schema, *records):
         prefix = self.add(schema)
         return [prefix + avro_body(schema, record) for record in records]
 
-    def by_id(self, id):
+    def by_id(self, id, kind=None):
         return self.schemas[id] if id < len(self.schemas) else None
 
     def by_guid(self, guid):
         return self.by_id(int.from_bytes(guid))
 
     def by_fingerprint(self, fp):
-        return next((schema for schema in self.schemas if fingerprint(schema) == fp), None)
+        return next((schema for schema in self.schemas if fingerprint(schema.text) == fp), None)
 
 
 def record_of(name="R", /, **fields):

@@ -81,7 +81,7 @@ def test_a_mangled_record_is_a_fault_or_is_read_as_apache_reads_it(samples):
     assert len(mangled) / 10 < len(decoded.faults) < len(mangled)
     for value, row in zip(mangled, rows(decoded), strict=True):
         if isinstance(row, dict):
-            assert row == flatten(avro_record(registry.by_id(int.from_bytes(value[1:5])), value[5:]))
+            assert row == flatten(avro_record(registry.by_id(int.from_bytes(value[1:5])).text, value[5:]))
 
 
 def doubling(depth):
@@ -157,7 +157,7 @@ def test_every_framing_is_read_on_one_topic_and_the_header_comes_first():
     values = [prefix + body, guid + body, single_object_prefix(json.dumps(schema)) + body, body, body]
     headers = [(), [("trace", b"x")], (), [(SCHEMA_HEADER, guid)], [("trace", None), (SCHEMA_HEADER, prefix)]]
     json_body = b'{"a": 0, "b": "zero first"}'
-    values += [json_body, registry.add({"type": "object", "properties": {}}) + json_body]
+    values += [json_body, registry.add({"oneOf": [{"$ref": "#/row"}]}, "JSON") + json_body]
     headers += [(), ()]
     assert body[0] == 0
     assert rows(features(values, registry, headers=headers)) == [json.loads(json_body)] * 7
@@ -176,7 +176,7 @@ def test_an_unknown_or_unusable_schema_is_a_fault_of_its_records_alone():
 @pytest.mark.parametrize("error", [ConnectionError, ValueError, KeyError])
 def test_a_registry_outage_reaches_the_caller_and_is_no_fault(error):
     class Down(Registry):
-        def by_id(self, id):
+        def by_id(self, id, kind):
             raise error("down")
 
     for read in (features, labels, lambda values, lookup: read_values(values, [()], lookup)):

@@ -95,7 +95,7 @@ class Client:
         schemas = Schemas(self.cluster, keep_waiting=lambda: time.monotonic() < deadline)
         with reader:
             while (records := reader.poll(min(timeout, 0.25))) or time.monotonic() < deadline:
-                for record, value in zip(records, decoded(records, schemas), strict=True):
+                for record, value in zip(records, decoded(records, schemas, "predictions"), strict=True):
                     if not isinstance(value, dict) or not value.keys() >= set(names):
                         cause = value if isinstance(value, Exception) else "It has other fields."
                         raise GooweError(

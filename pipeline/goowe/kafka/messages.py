@@ -1,15 +1,31 @@
-"""The values of consumed messages."""
+"""The headers and values of consumed messages."""
 
+import gc
 from collections.abc import Sequence
 from typing import Any
 
 from confluent_kafka import Message
 
 from goowe.records.framing import SchemaLookup
+from goowe.records.raw import Headers
 from goowe.records.read import read_values
 
+UNREADABLE_NAME = "\ufffd"
 
-def decoded(records: Sequence[Message], schemas: SchemaLookup) -> list[Any]:
+
+def headers_of(message: Message) -> Headers:
+    """`message.headers()`, with `UNREADABLE_NAME` for each name that is not UTF-8."""
+    try:
+        pairs: Any = message.headers()
+    except (SystemError, UnicodeDecodeError):
+        # confluent-kafka keeps a list in which such a name is a null pointer. To touch it would crash the
+        # process, and only the collector's view of a tuple passes over it.
+        broken: Any = message.headers()
+        pairs = [pair if len(gc.get_referents(pair)) == 2 else (UNREADABLE_NAME, pair[1]) for pair in broken]
+        message.set_headers(pairs)
+    return pairs or ()
+
+
+def decoded(records: Sequence[Message], schemas: SchemaLookup, kind: str | None = None) -> list[Any]:
     """Each value as plain Python, or the `BadRecord` that says why it cannot be read."""
-    headers: list[Any] = [record.headers() for record in records]
-    return read_values([record.value() for record in records], headers, schemas)
+    return read_values([record.value() for record in records], list(map(headers_of, records)), schemas, kind)

@@ -2,17 +2,20 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 from urllib.parse import unquote
 from uuid import UUID
 
-from confluent_kafka.schema_registry import Schema, SchemaRegistryClient, SchemaRegistryError
+from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient, SchemaRegistryError
 
 from goowe.errors import GooweError
 from goowe.kafka.security import registry_properties
 from goowe.kafka.settings import Cluster
 from goowe.kafka.topics import Forbidden
+from goowe.records.framing import BadRecord
+from goowe.records.registered import AVRO, JSON, RegisteredSchema
 
 _NO_SUCH_SCHEMA = 40403
 _LARGEST_ID = 2**31 - 1
@@ -20,7 +23,7 @@ _LOGIN = re.compile(r"(?<=://)([^/]*)@")
 
 
 class Registry:
-    """Any exception but `Forbidden` means that the registry gave no answer that we can rely on."""
+    """Any exception but `Forbidden` and `BadRecord` means that it gave no answer that we can rely on."""
 
     def __init__(self, cluster: Cluster) -> None:
         # The HTTP library logs each address in full, so a login leaves it for a setting of its own.
@@ -33,10 +36,20 @@ class Registry:
         except (ValueError, TypeError, OSError) as error:
             raise GooweError(cluster.redact(f"Cannot use the registry's settings: {error}")) from None
 
-    def by_id(self, id: int) -> str | None:
-        return None if id > _LARGEST_ID else self._find(lambda: self._client.get_schema(id))
+    def by_id(self, id: int, subject: str | None = None) -> RegisteredSchema | None:
+        """Each context of a registry has ids of its own, and the subject tells it which is meant."""
+        if id > _LARGEST_ID:
+            return None
+        if subject is not None:
+            try:
+                return self._with_references(self._client.get_schema(id, subject))
+            except SchemaRegistryError as error:
+                # The writer may name its subjects after records, not topics.
+                if error.http_status_code not in (403, 404):
+                    raise
+        return self._find(lambda: self._client.get_schema(id))
 
-    def by_guid(self, guid: bytes) -> str | None:
+    def by_guid(self, guid: bytes) -> RegisteredSchema | None:
         return self._find(lambda: self._client.get_schema_by_guid(str(UUID(bytes=guid))))
 
     def register(self, subject: str, schema_json: str) -> int:
@@ -53,9 +66,13 @@ class Registry:
                 cause = " ".join(str(error).split())[:300]
                 raise Forbidden(f"The registry refuses the schema for {subject}: {cause}") from None
 
-    def _find(self, fetch: Callable[[], Schema]) -> str | None:
+    def _find(self, fetch: Callable[[], Schema]) -> RegisteredSchema | None:
+        schema = self._unless_absent(fetch)
+        return None if schema is None else self._with_references(schema)
+
+    def _unless_absent(self, fetch: Callable[[], Schema]) -> Schema | None:
         try:
-            schema = fetch()
+            return fetch()
         except SchemaRegistryError as error:
             if error.http_status_code != 404:
                 raise
@@ -63,22 +80,46 @@ class Registry:
                 # A proxy or a wrong path says 404 too. If that is the case, so will this.
                 self._client.get_schema_types()
             return None
-        if not schema.references or schema.schema_type not in (None, "AVRO"):
-            return schema.schema_str
-        return json.dumps(_inline(json.loads(schema.schema_str or ""), self._referenced(schema), ""))
 
-    def _referenced(self, schema: Schema) -> dict[str, Any]:
-        """The named types that a schema takes from other subjects, directly or not."""
-        types, waiting = {}, list(schema.references or ())
-        while waiting:
-            reference = waiting.pop()
-            if reference.name not in types:
-                found = self._client.get_version(
-                    reference.subject or "", reference.version or "latest"
-                ).schema
-                types[str(reference.name)] = json.loads(found.schema_str or "")
-                waiting += found.references or ()
-        return types
+    def _with_references(self, schema: Schema) -> RegisteredSchema:
+        text, kind = schema.schema_str or "", schema.schema_type or AVRO
+        if kind == JSON or not schema.references:  # JSON is read without its schema.
+            return RegisteredSchema(text, kind)
+        texts = dict(self._referenced(schema, set()))
+        if kind != AVRO:
+            return RegisteredSchema(text, kind, tuple(texts.items()))
+        try:
+            # A reference may have any name, such as its file's. Schemas use the name of its type.
+            types = [json.loads(each) for each in texts.values()]
+            named = {_full_name(each): each for group in types for each in _branches(group) if "name" in each}
+            return RegisteredSchema(json.dumps(_inline(json.loads(text), named, "")))
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            raise BadRecord("The record's schema, or one that it refers to, is not valid Avro.") from None
+
+    def _referenced(self, schema: Schema, seen: set[str]) -> Iterator[tuple[str, str]]:
+        """The name and text of what a schema takes from other subjects, directly or not, leaves first."""
+        for reference in schema.references or ():
+            if (name := str(reference.name)) in seen:
+                continue
+            seen.add(name)
+            found = self._unless_absent(partial(self._version, reference))
+            if found is None:
+                raise BadRecord(f"The record's schema refers to {name[:100]!r}, which the registry lacks.")
+            yield from self._referenced(found, seen)
+            yield name, found.schema_str or ""
+
+    def _version(self, reference: SchemaReference) -> Schema:
+        subject, version = reference.subject or "", reference.version or "latest"
+        return self._client.get_version(subject, version, deleted=True).schema  # type: ignore[arg-type]
+
+
+def _branches(schema: Any) -> list[dict[str, Any]]:
+    return [each for each in (schema if isinstance(schema, list) else [schema]) if isinstance(each, dict)]
+
+
+def _full_name(schema: dict[str, Any]) -> str:
+    name, namespace = schema["name"], schema.get("namespace")
+    return f"{namespace}.{name}" if namespace and "." not in name else name
 
 
 def _inline(node: Any, unused: dict[str, Any], namespace: str) -> Any:

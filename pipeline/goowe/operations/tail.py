@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 from confluent_kafka import Message
 
-from goowe.kafka.messages import decoded
+from goowe.kafka.messages import decoded, headers_of
 from goowe.records.framing import BadRecord, SchemaLookup
 
 _ERRORS = "__goowe.errors."
@@ -20,7 +20,7 @@ def json_lines(kind: str, records: Sequence[Message], schemas: SchemaLookup) -> 
     if kind == "dead-letters":
         bodies = [_dead_letter(record) for record in records]
     else:
-        bodies = list(map(_body, records, decoded(records, schemas)))
+        bodies = list(map(_body, records, decoded(records, schemas, kind)))
     lines = bytearray()
     for record, body in zip(records, bodies, strict=True):
         lines += orjson.dumps(_text("key", record.key()) | body, repr, orjson.OPT_APPEND_NEWLINE)
@@ -34,7 +34,7 @@ def _body(record: Message, value: Any) -> dict[str, Any]:
 
 
 def _dead_letter(record: Message) -> dict[str, Any]:
-    headers: dict[str, Any] = dict(record.headers() or ())
+    headers: dict[str, Any] = dict(headers_of(record))
     cause, topic, *place = (
         (headers.get(_ERRORS + name) or b"").decode(errors="replace")
         for name in ("message", "topic", "partition", "offset")

@@ -8,7 +8,8 @@ import orjson
 
 from goowe.limits import MAX_NAME_BYTES
 from goowe.records.cells import SPAN_BITS, Bytes, Longs
-from goowe.records.framing import BadRecord, is_json_schema
+from goowe.records.framing import BadRecord
+from goowe.records.registered import JSON, RegisteredSchema
 
 # A row of the table is an operation and two arguments:
 #   LONG: a multiplier and a divisor, which bring times to milliseconds.
@@ -40,12 +41,12 @@ class Program(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def compile_schema(schema_json: str) -> Program | None:
+def compile_schema(registered: RegisteredSchema) -> Program | None:
     """None if the schema describes JSON. BadRecord if it is neither that nor Avro."""
+    if registered.type == JSON:
+        return None
     try:
-        schema = orjson.loads(schema_json)
-        if is_json_schema(schema):
-            return None
+        schema = orjson.loads(registered.text)
         compiler = _Compiler()
         compiler.rows[ROOT] = (LINK, compiler.add(schema, ""), 0)
         return Program(np.array(compiler.rows, np.int64), np.frombuffer(bytes(compiler.text), np.uint8))

@@ -5,6 +5,7 @@ from typing import Protocol
 from uuid import UUID
 
 from goowe.records.raw import Headers
+from goowe.records.registered import RegisteredSchema
 from goowe.values import BadValue
 
 SCHEMA_HEADER = "__value_schema_id"
@@ -15,13 +16,14 @@ SINGLE_OBJECT_MAGIC, SINGLE_OBJECT_SIZE = b"\xc3\x01", 10
 
 
 class SchemaLookup(Protocol):
-    """Gives a schema's text, or None if there is no such schema. What it raises reaches the caller."""
+    """Gives a schema, or None if there is no such schema. What it raises reaches the caller."""
 
-    def by_fingerprint(self, fp: bytes) -> str | None: ...
+    def by_fingerprint(self, fp: bytes) -> RegisteredSchema | None: ...
 
-    def by_id(self, id: int) -> str | None: ...
+    def by_id(self, id: int, kind: str | None = None) -> RegisteredSchema | None:
+        """`kind` says which of the pipeline's topics the record is from, such as "labels"."""
 
-    def by_guid(self, guid: bytes) -> str | None: ...
+    def by_guid(self, guid: bytes) -> RegisteredSchema | None: ...
 
 
 BadRecord = BadValue
@@ -62,12 +64,12 @@ def prefix_size(first: int, second: int) -> int:
     return SINGLE_OBJECT_SIZE if first == 0xC3 and second == 0x01 else 0
 
 
-def schema_of_frame(frame: bytes, lookup: SchemaLookup) -> str:
+def schema_of_frame(frame: bytes, lookup: SchemaLookup, kind: str | None = None) -> RegisteredSchema:
     if len(frame) < 2 or len(frame) != prefix_size(frame[0], frame[1]):
         raise BadRecord(f"The schema id {frame[:GUID_SIZE].hex()} is cut short or malformed.")
     if frame[0] == ID_MAGIC:
         number = int.from_bytes(frame[1:], "big")
-        schema, name = lookup.by_id(number), f"id {number}"
+        schema, name = lookup.by_id(number, kind), f"id {number}"
     elif frame[0] == GUID_MAGIC:
         schema, name = lookup.by_guid(frame[1:]), f"GUID {UUID(bytes=frame[1:])}"
     else:
@@ -75,10 +77,3 @@ def schema_of_frame(frame: bytes, lookup: SchemaLookup) -> str:
     if schema is None:
         raise BadRecord(f"The schema {name} is unknown.")
     return schema
-
-
-def is_json_schema(schema: object) -> bool:
-    """Whether a registry's schema describes JSON, in which case plain JSON follows the prefix."""
-    if not isinstance(schema, dict) or "fields" in schema:
-        return False
-    return schema.get("type") == "object" or "$schema" in schema or "properties" in schema

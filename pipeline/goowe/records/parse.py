@@ -79,7 +79,7 @@ class Parser:
         rules = [(hash_text(name), 1 << role) for role, name in enumerate(specials) if name is not None]
         self._rules = np.array(rules + [(hash_text(name), DROPPED) for name in drop], np.int64).reshape(-1, 2)
         self._root_role = 0 if features else DROPPED | 1 << codes.LABEL_FIELD
-        self._programs: dict[bytes, Program | None] = {}
+        self._kind = "features" if features else "labels"
 
     def parse(
         self, records: Sequence[bytes | None], headers: Sequence[Headers], lookup: SchemaLookup | None
@@ -133,11 +133,7 @@ class Parser:
         return np.array(readers, np.int64).reshape(-1, 2), np.concatenate(tables), words, faults
 
     def _program(self, frame: bytes, lookup: SchemaLookup) -> Program | None:
-        if frame not in self._programs:
-            if len(self._programs) == 1024:
-                self._programs.clear()
-            self._programs[frame] = compile_schema(framing.schema_of_frame(frame, lookup))
-        return self._programs[frame]
+        return compile_schema(framing.schema_of_frame(frame, lookup, self._kind))
 
     def _sink(self, text: Bytes, rows: int, name_count: int) -> Sink:
         # Every value that is not missing takes a byte of its record or more.

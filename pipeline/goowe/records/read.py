@@ -12,6 +12,7 @@ from goowe.limits import MAX_FIELDS
 from goowe.records import framing
 from goowe.records.framing import BadRecord, SchemaLookup
 from goowe.records.raw import Headers
+from goowe.records.registered import JSON, RegisteredSchema
 
 _PRIMITIVES = ("null", "boolean", "int", "long", "float", "double", "bytes", "string")
 
@@ -25,7 +26,10 @@ def read_value(value: bytes | None, headers: Headers | None, lookup: SchemaLooku
 
 
 def read_values(
-    values: Sequence[bytes | None], headers: Sequence[Headers | None], lookup: SchemaLookup
+    values: Sequence[bytes | None],
+    headers: Sequence[Headers | None],
+    lookup: SchemaLookup,
+    kind: str | None = None,
 ) -> list[Any]:
     """As `read_value` for each, but a value that cannot be read gives its BadRecord in its place."""
     schemas: dict[bytes, Any] = {b"": None}
@@ -40,7 +44,7 @@ def read_values(
             frame = value[:size]
         try:
             if frame not in schemas:
-                schemas[frame] = _parse(framing.schema_of_frame(frame, lookup))
+                schemas[frame] = _parse(framing.schema_of_frame(frame, lookup, kind))
             records.append(_read(value[size:], schemas[frame]))
         except BadRecord as fault:
             records.append(fault)
@@ -48,12 +52,11 @@ def read_values(
 
 
 @lru_cache(maxsize=64)
-def _parse(schema_json: str) -> Any:
+def _parse(schema: RegisteredSchema) -> Any:
+    if schema.type == JSON:
+        return None
     try:
-        schema = orjson.loads(schema_json)
-        if framing.is_json_schema(schema):
-            return None
-        parsed = fastavro.parse_schema(schema)
+        parsed = fastavro.parse_schema(orjson.loads(schema.text))
         _require_bounded(parsed, {})
     except Exception as error:  # fastavro has no one class for a bad schema, nor for a bad record.
         raise BadRecord(f"The record's schema cannot be used ({error!r:.100}).") from None

@@ -9,7 +9,8 @@ from goowe.checkpoints.origins import origins
 from goowe.kafka.schemas import Schemas
 from goowe.kafka.transactions import BY_KEY, Outgoing
 from goowe.model.model import Model
-from goowe.records.write import Writer, load_schema, write_predictions, write_weights
+from goowe.records.predictions import write_predictions
+from goowe.records.write import Writer, load_schema, write_weights
 from goowe.task.inputs import DeadLetter, Output, SideRecords
 from goowe.worker.options import WorkerOptions
 
@@ -65,10 +66,10 @@ class Outputs:
                 probabilities[chosen],
                 known_classes[chosen],
                 predicted[chosen],
-                learned[chosen],
-                times[chosen],
-                source,
-                offsets,
+                learned=learned[chosen],
+                time=times[chosen],
+                partition=source,
+                offset=offsets,
             )
 
         if self._options.repartition:

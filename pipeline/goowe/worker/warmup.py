@@ -8,6 +8,7 @@ from goowe.model.model import Model
 from goowe.records.decode import Decoder
 from goowe.records.framing import single_object_prefix
 from goowe.records.raw import Headers, RawRecords
+from goowe.records.registered import RegisteredSchema
 from goowe.records.write import Writer, schema_of_features
 from goowe.task.merge import Merger, Side
 from goowe.task.settings import TaskSettings
@@ -20,10 +21,10 @@ _SCHEMA = schema_of_features(_ROW.schema)
 
 
 class _OneSchema:
-    def by_fingerprint(self, fp: object) -> str:
-        return _SCHEMA
+    def by_fingerprint(self, fp: object) -> RegisteredSchema:
+        return RegisteredSchema(_SCHEMA)
 
-    def by_id(self, id: int) -> None:
+    def by_id(self, id: int, kind: str | None = None) -> None:
         return None
 
     def by_guid(self, guid: bytes) -> None:
