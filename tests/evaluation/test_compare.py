@@ -2,6 +2,7 @@ import csv
 import json
 import os
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -45,7 +46,9 @@ def test_a_comparison_gives_the_figures_of_evaluate_with_tests_and_charts(tmp_pa
         assert float(rows[-1][measure]) == alone[measure]
     for expected in ["Friedman", "Critical difference", "Wilcoxon", "ANOVA F", "Drift at row 6,250"]:
         assert expected in page
-    assert page.count("<svg") == 3 + 2 * 2 and not re.search(r"<script|src=|http|\bnan\b", page)
+    assert page.count("<figure") == 3 + 2 * 2 and not re.search(r"<script|src=|http|\bnan\b", page)
+    assert "the learners differ" not in page  # Two streams cannot show that of three learners.
+    assert re.search(r"\d kB <small>", page) and not re.search(r"\binf\b|>0\.000 ", page)
 
 
 def test_the_curve_averages_to_the_accuracy(tmp_path):
@@ -68,6 +71,16 @@ def test_only_the_runs_that_are_new_damaged_or_out_of_date_are_done_again(tmp_pa
     write_stream(file, 600)
     rows, _, log = compare(*arguments, *LEARNERS)
     assert log.startswith("3 of 6 runs") and rows[0]["rows"] == "600"
+
+
+def test_a_change_anywhere_in_the_code_runs_everything_again(tmp_path, monkeypatch):
+    (code := tmp_path / "code" / "task").mkdir(parents=True)
+    monkeypatch.setattr("goowe.__path__", [str(code.parent), *sys.modules["goowe"].__path__])
+    logs = []
+    for text in ("one", "one", "two"):
+        (code / "any.py").write_text(text)
+        logs.append(compare(tmp_path, "sea", "--limit", 500, *LEARNERS[:2])[2][:6])
+    assert logs == ["0 of 1", "1 of 1", "0 of 1"]
 
 
 def test_several_processes_give_the_same_results_as_one(tmp_path):

@@ -27,8 +27,20 @@ def test_friedman_with_ties_agrees_with_scipy_and_nemenyi_with_demsar():
 def test_equal_learners_do_not_differ_and_a_steady_winner_does():
     same, apart = np.full((5, 3), 0.1), np.tile([0.1, 0.3, 0.3], (5, 1))
     assert friedman(same).p == anova(same).p == wilcoxon(same)[0].p_holm == 1
-    assert friedman(apart).p == anova(apart).p == 0
+    assert friedman(apart).p == pytest.approx(3 / 3**5)
     assert anova(apart).top.tolist() == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("streams", "learners", "p"), [(2, 2, 1 / 2), (2, 3, 1 / 6), (3, 3, 1 / 36), (6, 2, 1 / 32)]
+)
+def test_a_few_streams_that_agree_give_the_exact_chance_of_that(streams, learners, p):
+    assert friedman(np.tile(np.arange(learners, dtype=float), (streams, 1))).p == pytest.approx(p)
+
+
+def test_on_many_streams_the_permutations_agree_with_the_f_distribution():
+    test = friedman(np.random.default_rng(3).normal(size=(40, 4)) + np.array([0, 0, 0.2, 0.4]))
+    assert test.p == pytest.approx(stats.f.sf(test.f, 3, 3 * 39), abs=0.01)
 
 
 def test_cliques_are_the_widest_groups_within_the_critical_difference():

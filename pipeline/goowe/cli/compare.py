@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from goowe.cli.lean import allow
 from goowe.cli.options import parse_settings, usable_cores
 from goowe.cli.source_options import source_options
 
@@ -62,7 +61,6 @@ def command(
     source_settings: dict[str, Any],
 ) -> None:
     """Compare learners on streams, and write an HTML report and a CSV."""
-    allow("scipy")
     from dataclasses import replace
 
     from goowe.evaluation.compare import compare

@@ -1,20 +1,27 @@
-"""PyArrow imports pandas, and Numba SciPy, wherever they are installed. Each costs every start dearly."""
+"""PyArrow imports pandas, and Numba SciPy's BLAS, just to see whether they are installed.
+
+Each costs every start dearly. Those two probes are told no, and every other import goes through.
+"""
 
 import sys
+from traceback import walk_stack
 
-_hidden: set[str] = set()
 
-
-class _Hider:
+class _ProbeRefuser:
     def find_spec(self, name: str, *_: object) -> None:
-        if name in _hidden:
+        if name not in ("pandas", "scipy.linalg"):
+            return
+        frames = [frame for frame, _ in walk_stack(sys._getframe(1))]
+        if name == "pandas":
+            # PyArrow's probe is compiled and has no frame, so it seems to come from whoever called PyArrow.
+            packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame in frames)
+            importer = next(each for each in packages if "importlib" not in each)
+            is_probe = importer in ("goowe", "goowe_replay", "pyarrow")
+        else:
+            is_probe = any(frame.f_code.co_name == "_check_blas" for frame in frames)
+        if is_probe:
             raise ModuleNotFoundError(name, name=name)
 
 
-def hide_heavy_libraries() -> None:
-    _hidden.update(("pandas", "scipy"))
-    sys.meta_path.insert(0, _Hider())
-
-
-def allow(library: str) -> None:
-    _hidden.discard(library)
+def refuse_costly_probes() -> None:
+    sys.meta_path.insert(0, _ProbeRefuser())

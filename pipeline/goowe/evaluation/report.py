@@ -105,32 +105,32 @@ def _set_up(study: Study, section: Section, results: Results) -> str:
 
 
 def _scores_table(study: Study, section: Section, results: Results, measure: str) -> str:
-    digits, sign = MEASURES[measure].digits, MEASURES[measure].sign
+    about, sign = MEASURES[measure], MEASURES[measure].sign
     printed = printed_scores(section, measure)
     with_anova = len(section.entrants) > 1 and any(len(stream.seeds) > 1 for stream in section.streams)
     rows = []
     for row, table in enumerate(scores(study, section, results, measure)):
         means = table.mean(axis=0)
         top, test = sign * means == np.fmax.reduce(sign * means), ["", ""]
-        if min(table.shape) > 1 and np.isfinite(table).all():
+        # Seeds that change nothing, as on a file, are one run and not several.
+        if min(table.shape) > 1 and np.isfinite(table).all() and np.ptp(table, axis=0).any():
             f, p, top = statistics.anova(sign * table)
             test = [f"{f:,.1f}", _p(p)]
         cells = []
         for column, mean in enumerate(means):
-            text = "" if np.isnan(mean) else f"{mean:.{digits}f}"
+            text = "" if np.isnan(mean) else about.text(mean, printed is not None)
             if text and len(table) > 1:
-                text += f" <small>±{table[:, column].std(ddof=1):.{digits}f}</small>"
+                text += f" <small>±{about.text(table[:, column].std(ddof=1), printed is not None)}</small>"
             if printed is not None:
-                text += f" <small>({printed[row, column]:.{digits - 1}f})</small>"
+                text += f" <small>({printed[row, column]:.{about.digits - 1}f})</small>"
             cells.append(f'<td class="top">{text}</td>' if top[column] else f"<td>{text}</td>")
         rows.append((section.streams[row].label, cells + _cells(*test) * with_anova))
     header = ["Stream", *(each.label for each in section.entrants), *["ANOVA F", "p"] * with_anova]
     if printed is None:
         return _table(header, rows)
-    return (
-        _table(header, rows)
-        + f'<p class="note">In brackets: Table {section.printed[measure]} as printed.</p>'
-    )
+    note = f"In brackets: Table {section.printed[measure]} as printed."
+    unit = f" All are in {about.printed_unit}." if about.printed_unit else ""
+    return f'{_table(header, rows)}<p class="note">{note}{unit}</p>'
 
 
 def _rank_tests(section: Section, means: Floats, measure: str) -> Iterator[str]:
@@ -139,11 +139,14 @@ def _rank_tests(section: Section, means: Floats, measure: str) -> Iterator[str]:
     names, signed = [each.label for each in section.entrants], MEASURES[measure].sign * means
     test = statistics.friedman(signed)
     verdict = "the learners differ" if test.p < ALPHA else "no difference is shown"
+    result = f"p {'=' * (test.p >= 1e-4)} {escape(_p(test.p))} by permutation"
+    conover = ""
+    if np.isfinite(test.f):  # Where all streams agree, F and Conover's difference say nothing.
+        result = f"F = {test.f:.2f}, {result}"
+        conover = f" Conover's critical difference, which ignores the number of pairs, is {test.conover:.2f}."
     yield (
-        f"<p>Friedman's test over {len(means)} streams: F = {test.f:.2f}, p {'=' * (test.p >= 1e-4)} "
-        f"{escape(_p(test.p))}, so {verdict}. Rank 1 is best. A bar joins learners that Nemenyi's test "
-        f"cannot tell apart. Conover's critical difference, which ignores the number of pairs, is "
-        f"{test.conover:.2f}.</p>"
+        f"<p>Friedman's test over {len(means)} streams: {result}, so {verdict}. Rank 1 is best. "
+        f"A bar joins learners that Nemenyi's test cannot tell apart.{conover}</p>"
     )
     yield f'<div class="ranks">{charts.critical_difference(names, test.ranks, test.nemenyi)}</div>'
     pairs = [
@@ -161,10 +164,10 @@ def _curves(study: Study, section: Section, stream: Stream, results: Results) ->
         points = min(len(run["curve"]) for run in runs)
         rows, hits, nbytes = np.mean([run["curve"][:points] for run in runs], axis=0).T
         accuracy[entrant.label] = rows, 100 * hits
-        size[entrant.label] = rows, np.maximum(nbytes, 1) / 1e6
+        size[entrant.label] = rows, np.maximum(nbytes, 1)
     drifts = runs[0]["known_drifts"]
     return (
         f'<h4>{escape(stream.label)}</h4><div class="charts">'
         f"{charts.over_time('Accuracy (%) by row', accuracy, drifts)}"
-        f"{charts.over_time('Model size (MB) by row', size, drifts, log=True)}</div>"
+        f"{charts.over_time('Model size by row', size, drifts, sizes=True)}</div>"
     )

@@ -1,5 +1,6 @@
 """Carrying out runs, and keeping each result in a file so that a comparison can be resumed."""
 
+import glob
 import hashlib
 import json
 import os
@@ -8,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+import goowe
 import goowe_replay
-from goowe import learners
 from goowe.errors import GooweError
 from goowe.evaluation.prequential import Evaluation
 from goowe.evaluation.study import Run
@@ -86,20 +87,20 @@ def _curve(history: np.ndarray) -> list[list[float]]:
 
 
 class Store:
-    """A result is reused only while the code of the learners and streams, and any files, are unchanged."""
+    """A result is reused only while all of our code, and the stream's files, are unchanged."""
 
     def __init__(self, folder: Path) -> None:
         digest = hashlib.sha256()
-        for package in learners, goowe_replay:
+        for package in goowe, goowe_replay:
             for source in sorted(Path(package.__path__[0]).rglob("*.py")):
                 digest.update(source.read_bytes())
         self._folder, self._version = folder, digest.hexdigest()
 
     def _conditions(self, run: Run) -> list[object]:
-        words = [run.source] if os.path.isfile(run.source) else _all_words(run.source)
-        paths = [os.path.expanduser(word) for word in [*words, run.options.get("labels_file") or ""]]
-        files = [[os.path.getsize(path), os.path.getmtime(path)] for path in paths if os.path.isfile(path)]
-        return [self._version, files]
+        words = [] if os.path.exists(run.source) else _all_words(run.source)
+        names = [run.source, *words, run.options.get("labels_file")]
+        paths = sorted({path for name in names if name for path in _files(os.path.expanduser(name))})
+        return [self._version, [[path, os.path.getsize(path), os.path.getmtime(path)] for path in paths]]
 
     def load(self, run: Run) -> Result | None:
         try:
@@ -112,6 +113,13 @@ class Store:
         # A file that is cut short is not JSON, so its run is simply done again.
         text = json.dumps(result | {"conditions": self._conditions(run)})
         (self._folder / f"{run.key}.json").write_text(text, encoding="utf-8")
+
+
+def _files(name: str) -> list[str]:
+    """The files that a word may stand for: itself, those in a folder, or those that match a pattern."""
+    named = [name] if os.path.exists(name) else glob.glob(name, recursive=True)
+    inside = [os.path.join(top, file) for path in named for top, _, files in os.walk(path) for file in files]
+    return [path for path in named + inside if os.path.isfile(path)]
 
 
 def _all_words(recipe: str) -> list[str]:

@@ -13,6 +13,7 @@ from scipy import stats
 Floats = NDArray[np.float64]
 
 ALPHA = 0.05
+_PERMUTATIONS = 20_000
 
 
 class Friedman(NamedTuple):
@@ -54,17 +55,30 @@ def _f_test(between: float, within: float, freedom: tuple[int, int]) -> tuple[fl
 
 
 def friedman(scores: Floats) -> Friedman:
-    """Iman and Davenport's F form of the test, with ties allowed for. A row is a stream; at least 2 by 2."""
+    """Iman and Davenport's F, with ties allowed for. A row is a stream; at least 2 by 2.
+
+    The F distribution is far off where streams are few, so p comes from permuting each stream's ranks: in
+    every way if there are few ways, and else in a seeded sample of them.
+    """
     streams, learners = scores.shape
     ranks = stats.rankdata(-scores, axis=1)
     means = ranks.mean(axis=0)
     residual = float(((ranks - means) ** 2).sum())
     freedom = (learners - 1, (learners - 1) * (streams - 1))
-    f, p = _f_test(streams * ((means - means.mean()) ** 2).sum(), residual, freedom)
+    f, _ = _f_test(streams * ((means - means.mean()) ** 2).sum(), residual, freedom)
+    p = stats.permutation_test(
+        ranks.T,
+        lambda *columns, axis: sum(column.sum(axis) ** 2 for column in columns),
+        permutation_type="samples",
+        alternative="greater",
+        n_resamples=_PERMUTATIONS,
+        batch=1000,
+        random_state=np.random.default_rng(0),
+    ).pvalue
     spread = stats.studentized_range.ppf(1 - ALPHA, learners, np.inf)
     nemenyi = spread * np.sqrt(learners * (learners + 1) / (12 * streams))
     conover = stats.t.ppf(1 - ALPHA / 2, freedom[1]) * np.sqrt(2 * residual / (streams * freedom[1]))
-    return Friedman(means, f, p, float(nemenyi), float(conover))
+    return Friedman(means, f, float(p), float(nemenyi), float(conover))
 
 
 def cliques(ranks: Floats, critical_difference: float) -> list[tuple[float, float]]:

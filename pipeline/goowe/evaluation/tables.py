@@ -12,18 +12,28 @@ import numpy as np
 
 from goowe.evaluation.statistics import Floats
 from goowe.evaluation.study import Section, Study
+from goowe.evaluation.units import BYTES, SECONDS, Units, in_units
 
 Result = dict[str, Any]
 Results = Mapping[str, Result]  # By the key of the run.
 
 
 class Measure(NamedTuple):
-    """`sign` is 1 if higher is better and -1 if lower is."""
+    """`sign` is 1 if higher is better and -1 if lower is.
+
+    One with `units` is shown in those that fit, but beside a paper's figures in `printed_unit`, its scale's.
+    """
 
     title: str
     scale: float = 100
     digits: int = 2
     sign: int = 1
+    units: Units = ()
+    printed_unit: str = ""
+
+    def text(self, scaled: float, as_printed: bool) -> str:
+        fitting = self.units and not as_printed
+        return in_units(scaled / self.scale, self.units) if fitting else f"{scaled:.{self.digits}f}"
 
 
 MEASURES = {
@@ -38,8 +48,8 @@ MEASURES = {
     "calibration_error": Measure("Calibration error (%)", sign=-1),
     "roc_auc": Measure("ROC-AUC (%)"),
     "pr_auc": Measure("PR-AUC (%)"),
-    "cpu_seconds_per_row": Measure("CPU time (centiseconds per 1,000 rows)", 1e5, 3, -1),
-    "peak_bytes": Measure("Peak model size (MB)", 1e-6, 3, -1),
+    "cpu_seconds_per_row": Measure("CPU time a row", 1e5, 3, -1, SECONDS, "centiseconds per 1,000 rows"),
+    "peak_bytes": Measure("Peak model size", 1e-6, 3, -1, BYTES, "MB"),
 }
 
 
