@@ -12,10 +12,11 @@ from cryptography.hazmat.primitives import serialization
 from goowe.errors import GooweError
 from goowe.kafka.settings import Cluster
 from goowe.sandbox.broker import LocalBroker
+from tests.kafka.tokens import CLIENT_SECRET, TokenServer
 
 PASSWORD = "s3cret=#-of-alice"
 KEY_PASSWORD = "s3cret-of-the-key"
-WAYS = ("tls", "mutual-tls", "plain", "scram-sha-256", "scram-sha-512")
+WAYS = ("tls", "mutual-tls", "plain", "scram-sha-256", "scram-sha-512", "oauthbearer")
 
 
 @dataclass
@@ -24,6 +25,7 @@ class SecureBroker:
 
     local: LocalBroker
     folder: Path
+    tokens: TokenServer
 
     def properties(self, way="scram-sha-512"):
         listener = {"tls": "TLS", "mutual-tls": "MUTUAL"}.get(way, "SASL")
@@ -36,7 +38,12 @@ class SecureBroker:
             properties["ssl.certificate.location"] = str(self.folder / "client.pem")
             properties["ssl.key.location"] = str(self.folder / "client.key")
             properties["ssl.key.password"] = KEY_PASSWORD
-        if listener == "SASL":
+        if way == "oauthbearer":
+            oidc = {"method": "oidc", "client.id": "goowe", "client.secret": CLIENT_SECRET, "scope": "kafka"}
+            oidc |= {"token.endpoint.url": f"{self.tokens.url}/token", "extensions": "logicalCluster=a"}
+            properties |= {f"sasl.oauthbearer.{name}": value for name, value in oidc.items()}
+            properties["sasl.mechanism"] = "OAUTHBEARER"
+        elif listener == "SASL":
             properties |= {"sasl.mechanism": way.upper(), "sasl.username": "alice", "sasl.password": PASSWORD}
         return properties
 
@@ -69,10 +76,17 @@ def write_certificates(folder):
 
 @contextlib.contextmanager
 def secure_broker(folder):
+    with TokenServer() as tokens, _broker(folder, tokens) as secure:
+        yield secure
+
+
+@contextlib.contextmanager
+def _broker(folder, tokens):
     write_certificates(folder)
     modules = "org.apache.kafka.common.security"
     users = f'user_alice="{PASSWORD}" user_bob="{PASSWORD}"'
     scram = f"{modules}.scram.ScramLoginModule required;"
+    oauth = f"{modules}.oauthbearer"
     config = {
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": folder / "server.pem",
@@ -80,21 +94,31 @@ def secure_broker(folder):
         "ssl.truststore.location": folder / "ca.pem",
         "ssl.principal.mapping.rules": "RULE:^.*$/alice/",
         "listener.name.mutual.ssl.client.auth": "required",
-        "listener.name.sasl.sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+        "listener.name.sasl.sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
+        "listener.name.sasl.oauthbearer.sasl.jaas.config": f"{oauth}.OAuthBearerLoginModule required;",
+        "listener.name.sasl.oauthbearer.sasl.server.callback.handler.class": (
+            f"{oauth}.OAuthBearerValidatorCallbackHandler"
+        ),
+        "listener.name.sasl.oauthbearer.connections.max.reauth.ms": 3_600_000,  # Or the token's expiry.
+        "sasl.oauthbearer.jwks.endpoint.url": f"{tokens.url}/keys",
+        "sasl.oauthbearer.expected.audience": "kafka",
+        "sasl.oauthbearer.expected.issuer": tokens.url,
         "listener.name.sasl.plain.sasl.jaas.config": f"{modules}.plain.PlainLoginModule required {users};",
         "listener.name.sasl.scram-sha-256.sasl.jaas.config": scram,
         "listener.name.sasl.scram-sha-512.sasl.jaas.config": scram,
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS;User:alice",
     }
-    with LocalBroker(config=config, listeners={"TLS": "SSL", "MUTUAL": "SSL", "SASL": "SASL_SSL"}) as local:
+    listeners = {"TLS": "SSL", "MUTUAL": "SSL", "SASL": "SASL_SSL"}
+    allowed = [f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={tokens.url}/keys"]
+    with LocalBroker(config=config, listeners=listeners, java_options=allowed) as local:
         admin = Cluster(local.address).admin()
         for mechanism in (ScramMechanism.SCRAM_SHA_256, ScramMechanism.SCRAM_SHA_512):
             user = UserScramCredentialUpsertion(
                 "alice", ScramCredentialInfo(mechanism, 4096), PASSWORD.encode()
             )
             admin.alter_user_scram_credentials([user])["alice"].result()
-        secure = SecureBroker(local, folder)
+        secure = SecureBroker(local, folder, tokens)
         for _ in range(50):
             with contextlib.suppress(GooweError):
                 secure.cluster().admin()

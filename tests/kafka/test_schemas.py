@@ -1,8 +1,11 @@
 import json
 import logging
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import unquote
 from uuid import uuid4
 
 import pytest
@@ -12,8 +15,9 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 
 from goowe.errors import GooweError
 from goowe.kafka.schemas import Schemas, Unavailable
-from goowe.records.framing import fingerprint
+from goowe.records.framing import BadRecord, confluent_prefix, fingerprint
 from goowe.records.read import read_value
+from goowe.records.registered import RegisteredSchema
 from tests.kafka.support import produce, records, run
 
 
@@ -57,11 +61,79 @@ def test_we_read_what_confluents_serializer_writes_with_references_too(cluster, 
     client, card = SchemaRegistryClient({"url": registry}), f"{cluster.name}-card"
     client.register_schema(card, Schema(record_schema("Card", country="string"), "AVRO"))
     payment = record_schema(card="shop.Card", spare=["null", "shop.Card"])
-    schema = Schema(payment, "AVRO", [SchemaReference("shop.Card", card, 1)])
+    schema = Schema(payment, "AVRO", [SchemaReference("card.avsc", card, 1)])
     row = {"card": {"country": "TR"}, "spare": {"country": "DE"}}
     write = AvroSerializer(client, schema, conf={"subject.name.strategy.type": "TOPIC"})
     value = write(row, SerializationContext(cluster.topic("features"), MessageField.VALUE))
     assert read_value(value, None, Schemas(replace(cluster, registry=registry), lambda: False)) == row
+
+
+def test_two_meanings_of_one_fingerprint_are_refused_until_one_is_withdrawn(cluster, monkeypatch):
+    cents, mills = (
+        record_schema(a={"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": scale})
+        for scale in (2, 3)
+    )
+    reader = Schemas(cluster)
+    fp = Schemas(cluster).prefix(cluster.topic("features"), cents)[2:]
+    assert reader.by_fingerprint(fp).text == cents
+    with pytest.raises(GooweError, match="decimal's scale"):
+        Schemas(cluster).prefix(cluster.topic("features"), mills)
+
+    produce(cluster, "schemas", mills, key=fp)  # By another program, while the reader has the first.
+    monkeypatch.setattr("goowe.kafka.schemas._REFRESH_SECONDS", 0)
+    with pytest.raises(BadRecord, match="decimal's scale"):
+        for _ in range(3000):
+            reader.by_fingerprint(fp)
+            time.sleep(0.01)
+    monkeypatch.undo()
+    produce(cluster, "schemas", None, mills, key=fp)
+    assert Schemas(cluster).by_fingerprint(fp).text == mills
+
+
+def test_types_contexts_and_references_are_read_as_confluents_registry_gives_them(cluster):
+    """The local registry has no contexts and no soft deletion, so this one stands in."""
+
+    def refers(*names):
+        return {"references": [{"name": name, "subject": name, "version": 1} for name in names]}
+
+    def version(text, *names):
+        return {"schema": text, "subject": "s", "version": 1, "id": len(text)} | refers(*names)
+
+    answers = {
+        f"ids/1?subject={cluster.topic('features')}-value": {"schema": '"long"'},
+        f"ids/1?subject={cluster.topic('labels')}-value": {"schema": '"string"'},
+        "ids/2": {"schema": '{"oneOf": [{"$ref": "row"}]}', "schemaType": "JSON"} | refers("row"),
+        "ids/3": {"schema": record_schema(card="Card")} | refers("card.avsc"),
+        "ids/4": {"schema": "top", "schemaType": "PROTOBUF"} | refers("a.proto", "b.proto"),
+        "ids/5": {"schema": record_schema(card="Card")} | refers("gone"),
+        "card.avsc/versions/1?deleted=true": version(record_schema("Card", digits="int")),
+        "a.proto/versions/1?deleted=true": version("a", "b.proto"),
+        "b.proto/versions/1?deleted=true": version("bb"),
+        "types": ["AVRO"],
+    }
+
+    class Confluents(BaseHTTPRequestHandler):
+        def do_GET(self):
+            answer = answers.get(unquote(self.path).lower().split("/", 2)[2])
+            self.send_response(200 if answer else 404)
+            self.end_headers()
+            self.wfile.write(json.dumps(answer or {"error_code": 40401, "message": "Not found"}).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Confluents) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url, properties = f"http://127.0.0.1:{server.server_port}", {"schema.registry.timeout": "10"}
+        schemas = Schemas(replace(cluster, registry=url, properties=properties), lambda: False)
+        try:
+            assert [schemas.by_id(1, kind).text for kind in ("features", "labels")] == ['"long"', '"string"']
+            assert schemas.by_id(2, "features").type == "JSON"
+            assert read_value(confluent_prefix(2) + b'{"x": 1}', None, schemas) == {"x": 1}
+            assert read_value(confluent_prefix(3) + b"\x08", None, schemas) == {"card": {"digits": 4}}
+            imports = (("b.proto", "bb"), ("a.proto", "a"))
+            assert schemas.by_id(4) == RegisteredSchema("top", "PROTOBUF", imports)
+            with pytest.raises(BadRecord, match="'gone', which the registry lacks"):
+                schemas.by_id(5)
+        finally:
+            server.shutdown()
 
 
 def test_what_a_live_registry_does_not_have_is_unknown(cluster, registry):

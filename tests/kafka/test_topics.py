@@ -1,9 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import NewTopic
 
 from goowe.errors import GooweError
+from goowe.kafka.failures import fatal_error, is_fatal
 from goowe.kafka.settings import OUTPUTS, REPARTITIONED, STATE
 from goowe.kafka.topics import (
     end_offsets,
@@ -11,9 +13,11 @@ from goowe.kafka.topics import (
     ensure_topics,
     partition_counts,
     settled_ends,
+    size_limit,
     start_offsets,
     topic_config,
 )
+from goowe.kafka.transactions import fence
 
 
 def create(cluster, kind, partitions=1, config=None):
@@ -62,6 +66,53 @@ def test_an_internal_topic_that_would_expire_is_refused(cluster, kind):
     create(cluster, kind)
     with pytest.raises(GooweError, match=r"set retention\.ms=-1"):
         ensure_topics(cluster, [kind], 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "config", "way_on"),
+    [
+        ("predictions", {"cleanup.policy": "compact"}, "set cleanup.policy=delete"),
+        ("dead-letters", {"cleanup.policy": "compact,delete"}, "set cleanup.policy=delete"),
+        ("metrics", {"max.message.bytes": "1000"}, "set 16384 or more"),
+    ],
+)
+def test_an_output_that_cannot_work_is_refused_before_the_others_are_created(cluster, kind, config, way_on):
+    create(cluster, kind, config=config)
+    with pytest.raises(GooweError, match=way_on):
+        ensure_topics(cluster, [*STATE, *OUTPUTS], 1)
+    assert not partition_counts(cluster.admin(), [cluster.topic("checkpoints")])
+
+
+def test_batches_fit_a_small_topic_and_a_lasting_refusal_names_its_place(cluster):
+    create(cluster, "predictions", 2, {"max.message.bytes": "20000"})
+    topic = cluster.topic("predictions")
+    limit = size_limit(cluster.admin(), topic)
+    producer = fence(cluster, cluster.name, limit)
+    producer.begin_transaction()
+    for size in [1000] * 200 + [limit]:
+        producer.produce(topic, bytes(size), partition=1)
+    producer.commit_transaction(30)
+
+    producer.begin_transaction()
+    producer.produce(topic, bytes(20_000), partition=1)
+    with pytest.raises(KafkaException) as refused:
+        producer.commit_transaction(30)
+    assert is_fatal(refused.value)
+    said = str(fatal_error(cluster, "the work", refused.value))
+    assert f"{topic} [1]" in said and "Raise the topic's max.message.bytes" in said
+
+
+@pytest.mark.parametrize(
+    ("code", "fatal"),
+    [
+        ("INVALID_TIMESTAMP", True),
+        ("POLICY_VIOLATION", True),
+        ("NOT_ENOUGH_REPLICAS", False),
+        ("_FENCED", False),
+    ],
+)
+def test_only_passing_errors_are_retried(code, fatal):
+    assert is_fatal(KafkaException(KafkaError(getattr(KafkaError, code)))) == fatal
 
 
 @pytest.mark.parametrize("exists", [False, True])

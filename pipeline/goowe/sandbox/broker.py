@@ -28,6 +28,7 @@ class LocalCluster:
 
     With no `folder` the data is temporary. `config` adds to or replaces each node's settings, and
     `listeners` names more listeners with their security protocols; `address_of` gives their addresses.
+    `java_options` go to each node's JVM.
     """
 
     def __init__(
@@ -38,11 +39,12 @@ class LocalCluster:
         folder: Path | None = None,
         config: Mapping[str, object] | None = None,
         listeners: Mapping[str, str] | None = None,
+        java_options: Sequence[str] = (),
         optimise: bool = False,
     ) -> None:
         self.nodes = nodes
         self._kept_folder = folder
-        self._config = dict(config or {})
+        self._config, self._java_options = dict(config or {}), java_options
         # Java's optimising compiler costs more CPU than it saves, unless the run is long or timed.
         self._optimise = optimise
         self._protocols = {"CLIENT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
@@ -169,7 +171,8 @@ class LocalCluster:
         return self.folder / f"node-{node}" / "server.properties"
 
     def _java(self, *arguments: str | Path, brief: bool = True) -> Sequence[str | Path]:
-        return java(768, "-Xmn96m", *_LOGGING, "-cp", self._classpath, *arguments, brief=brief)
+        options = ["-Xmn96m", *_LOGGING, *self._java_options]
+        return java(768, *options, "-cp", self._classpath, *arguments, brief=brief)
 
 
 class LocalBroker(LocalCluster):
