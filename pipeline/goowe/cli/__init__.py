@@ -20,6 +20,7 @@ COMMANDS = [
     "replay",
     "tail",
     "status",
+    "redrive",
     "reset",
     "export",
     "evaluate",

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from goowe.cli.cluster_options import cluster_options
-from goowe.errors import GooweError
+from goowe.cli.confirmation import confirm
 
 if TYPE_CHECKING:
     from goowe.kafka.settings import Cluster
@@ -25,12 +25,7 @@ def command(cluster: "Cluster", inputs: bool, yes: bool) -> None:
         click.echo(
             f"This deletes all that {cluster.name} has learned, and on {cluster.broker}:{listing}", err=True
         )
-        try:
-            agreed = click.confirm("Delete them?", err=True)
-        except click.Abort:
-            raise GooweError("Nothing was deleted. --yes deletes without asking.") from None
-        if not agreed:
-            raise GooweError("Nothing was deleted.")
+        confirm("Delete them?", "Nothing was deleted.")
     reset.carry_out()
     click.echo(
         f"Deleted {', '.join(reset.topics)}." if reset.topics else f"{cluster.name} has nothing to delete."

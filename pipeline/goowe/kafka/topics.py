@@ -86,14 +86,16 @@ def ensure_topics(cluster: Cluster, kinds: Iterable[str], partitions: int) -> di
 
 
 def size_limits(cluster: Cluster, admin: AdminClient, kinds: Iterable[str]) -> dict[str, int]:
-    """The most bytes of key, value and headers that a record may have, in the topic of each of `kinds`."""
-    limits = {}
-    for kind in kinds:
-        config = _visible_config(admin, cluster.topic(kind))
-        limit = int(config.get(_LARGEST) or _KAFKAS_DEFAULT_LIMIT)
-        limit = min(limit, int(config.get("segment.bytes") or limit), LARGEST_RECORD)
-        limits[kind] = limit - _FRAMING_BYTES - limit // 128
-    return limits
+    """The `size_limit` of the topic of each of `kinds`."""
+    return {kind: size_limit(admin, cluster.topic(kind)) for kind in kinds}
+
+
+def size_limit(admin: AdminClient, topic: str) -> int:
+    """The most bytes of key, value and headers that a record may have."""
+    config = _visible_config(admin, topic)
+    limit = int(config.get(_LARGEST) or _KAFKAS_DEFAULT_LIMIT)
+    limit = min(limit, int(config.get("segment.bytes") or limit), LARGEST_RECORD)
+    return limit - _FRAMING_BYTES - limit // 128
 
 
 def partition_counts(admin: AdminClient, topics: Iterable[str]) -> dict[str, int]:
@@ -199,6 +201,8 @@ def _pause_or_raise(error: KafkaException, deadline: float) -> None:
 def _wanted_config(cluster: Cluster, admin: AdminClient, kind: str) -> dict[str, str]:
     if kind in STATE:
         return _KEEP_ALL | _SMALL_SEGMENTS
+    if kind == "redriven":
+        return _KEEP_ALL
     if kind == "schemas":
         return {"cleanup.policy": "compact"}
     if kind != "dead-letters" and kind not in REPARTITIONED:
@@ -225,7 +229,7 @@ def _check_config(cluster: Cluster, admin: AdminClient, kind: str, wanted: dict[
             f"{topic} is compacted, so Kafka would refuse its records that have no key, and drop those whose "
             "key comes again: set cleanup.policy=delete."
         )
-    if kind in STATE or (kind == "schemas" and config["cleanup.policy"] != "compact"):
+    if kind in (*STATE, "redriven") or (kind == "schemas" and config["cleanup.policy"] != "compact"):
         wrong = [name for name, value in _KEEP_ALL.items() if config[name] != value]
         if wrong:
             raise GooweError(

@@ -25,7 +25,7 @@ class Reset:
     def plan(cls, cluster: Cluster, inputs: bool) -> "Reset":
         """The topics to delete, or an error if it is not safe."""
         admin = cluster.admin()
-        kinds = (*STATE, *OUTPUTS, *REPARTITIONED, *(INPUTS if inputs else ()))
+        kinds = (*STATE, *OUTPUTS, *REPARTITIONED, *((*INPUTS, "redriven") if inputs else ()))
         with cluster.doing(f"look at the topics of {cluster.name}"):
             reset = cls(cluster, list(partition_counts(admin, map(cluster.topic, kinds))))
             reset._refuse_if_in_use(admin)

@@ -8,10 +8,10 @@ from typing import Any
 import orjson
 from confluent_kafka import Message
 
-from goowe.kafka.messages import decoded, headers_of
+from goowe.kafka.dead_letters import Refused
+from goowe.kafka.messages import decoded
 from goowe.records.framing import BadRecord, SchemaLookup
 
-_ERRORS = "__goowe.errors."
 # JSON escapes the first 32 control characters, but a terminal obeys these too.
 _OTHER_CONTROLS = re.compile(rb"\x7f|\xc2[\x80-\x9f]")
 
@@ -34,14 +34,14 @@ def _body(record: Message, value: Any) -> dict[str, Any]:
 
 
 def _dead_letter(record: Message) -> dict[str, Any]:
-    headers: dict[str, Any] = dict(headers_of(record))
-    cause, topic, *place = (
-        (headers.get(_ERRORS + name) or b"").decode(errors="replace")
-        for name in ("message", "topic", "partition", "offset")
-    )
-    partition, offset = (int(number) if re.fullmatch("[0-9]{1,18}", number) else None for number in place)
-    origin = {"error": cause, "topic": topic, "partition": partition, "offset": offset}
-    return origin | _text("value", record.value())
+    letter = Refused.from_message(record)
+    origin = {
+        "error": letter.cause,
+        "topic": letter.topic,
+        "partition": letter.partition,
+        "offset": letter.offset,
+    }
+    return origin | ({"cut": letter.cut} if letter.cut else {}) | _text("value", record.value())
 
 
 def _text(name: str, raw: bytes | None) -> dict[str, Any]:

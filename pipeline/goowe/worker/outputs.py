@@ -1,19 +1,28 @@
 """Turns a task's output into the records of the four output topics."""
 
+import logging
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from goowe.checkpoints.origins import origins
+from goowe.kafka.dead_letters import CUT_KEY_BYTES, Refused
 from goowe.kafka.schemas import Schemas
+from goowe.kafka.settings import INPUTS, OUTPUTS
+from goowe.kafka.topics import size_limits
 from goowe.kafka.transactions import BY_KEY, Outgoing
 from goowe.model.model import Model
 from goowe.records.predictions import write_predictions
+from goowe.records.raw import Headers
 from goowe.records.write import Writer, load_schema, write_weights
-from goowe.task.inputs import DeadLetter, Output, SideRecords
+from goowe.task.inputs import FEATURES, DeadLetter, Output, SideRecords
 from goowe.worker.options import WorkerOptions
 
+log = logging.getLogger(__name__)
+
+_CUT_KEY = ("__goowe.cut", b"key")
 _SCHEMAS = {"predictions": "prediction", "weights": "weights", "metrics": "metrics"}
 
 
@@ -21,6 +30,9 @@ class Outputs:
     def __init__(self, options: WorkerOptions, schemas: Schemas, tasks: int, counts: dict[str, int]) -> None:
         """`counts` has the number of partitions of each kind of output."""
         self._options, self._tasks, self._counts = options, tasks, counts
+        with options.cluster.doing("read the size limits of the outputs"):
+            self._limits = size_limits(options.cluster, options.cluster.admin(), OUTPUTS)
+        self._too_small: set[str] = set()
         self._writers = {}
         for kind, name in _SCHEMAS.items():
             schema, as_avro = load_schema(name), options.output_format == "avro"
@@ -31,22 +43,50 @@ class Outputs:
         kinds = model.learner.member_kinds
         weights = [
             v
-            for log in output.weights
-            for v in write_weights(self._writers["weights"], log, kinds, partition)
+            for reported in output.weights
+            for v in write_weights(self._writers["weights"], reported, kinds, partition)
         ]
         reports = [report | {"partition": partition} for report in output.metrics]
         metrics = self._writers["metrics"].write_dicts(reports) if reports else []
+        predictions, unsent = self._fit(self._predictions(partition, model, features, output))
+        places = output.predictions.places[unsent].tolist()
+        letters = [*output.dead_letters, *(self._unsendable(features, place) for place in places)]
         return [
-            self._predictions(partition, model, features, output),
-            Outgoing(*self._place("weights", partition), [b"%d" % partition] * len(weights), weights),
-            Outgoing(*self._place("metrics", partition), [b"%d" % partition] * len(metrics), metrics),
-            Outgoing(
-                *self._place("dead-letters", partition),
-                [letter.key for letter in output.dead_letters],
-                [letter.value for letter in output.dead_letters],
-                [self._headers(partition, letter) for letter in output.dead_letters],
-            ),
+            predictions,
+            self._reports("weights", partition, weights),
+            self._reports("metrics", partition, metrics),
+            self._dead_letters(partition, letters),
         ]
+
+    def _fit(self, predictions: Outgoing) -> tuple[Outgoing, list[int]]:
+        """With keys cut where that makes them fit their topic, and without those that cannot, by index."""
+        limit, keys, values = self._limits["predictions"], predictions.keys, predictions.values
+        if _longest(keys) + _longest(values) <= limit:
+            return predictions, []
+        fitting: list[tuple[bytes | None, bytes | None, Headers]] = []
+        unsent = []
+        for index, (key, value) in enumerate(zip(keys, values, strict=True)):
+            if len(key or b"") + len(value or b"") <= limit:
+                fitting.append((key, value, ()))
+            elif key and len(value or b"") + 2 * CUT_KEY_BYTES <= limit:
+                fitting.append((key[:CUT_KEY_BYTES], value, [_CUT_KEY]))
+            else:
+                unsent.append(index)
+        return _outgoing(predictions.topic, predictions.partition, fitting), unsent
+
+    def _unsendable(self, features: SideRecords, place: int) -> DeadLetter:
+        topic = self._options.cluster.topic("predictions")
+        cause = f"Its prediction is larger than max.message.bytes of {topic}."
+        return DeadLetter(FEATURES, int(features.offsets[place]), cause, *features.original(place))
+
+    def _reports(self, kind: str, partition: int, values: list[bytes]) -> Outgoing:
+        key = b"%d" % partition
+        fitting = [value for value in values if len(key) + len(value) <= self._limits[kind]]
+        if len(fitting) < len(values) and kind not in self._too_small:
+            self._too_small.add(kind)
+            topic = self._options.cluster.topic(kind)
+            log.warning("Reports larger than max.message.bytes of %s are left out. Raise it.", topic)
+        return Outgoing(*self._place(kind, partition), [key] * len(fitting), fitting)
 
     def _place(self, kind: str, partition: int) -> tuple[str, int]:
         # Where the counts agree, a task's outputs stay together and in order.
@@ -85,13 +125,25 @@ class Outputs:
             keys = [keys[place] for place in places.tolist()]
         return Outgoing(*self._place("predictions", partition), keys, values)
 
-    def _headers(self, partition: int, letter: DeadLetter) -> list[tuple[str, bytes | None]]:
+    def _dead_letters(self, partition: int, letters: list[DeadLetter]) -> Outgoing:
+        records = [self._refused(partition, each).to_record(self._limits["dead-letters"]) for each in letters]
+        return _outgoing(*self._place("dead-letters", partition), records)
+
+    def _refused(self, partition: int, letter: DeadLetter) -> Refused:
         headers, offset = list(letter.headers), letter.offset
         if self._options.repartition:
             partition, offset, _ = origins([headers])[0].tolist()
             headers.pop()
-        topic = self._options.cluster.topic("labels" if letter.side else "features")
-        about = {"message": letter.cause, "topic": topic, "partition": partition, "offset": offset}
-        return headers + [
-            (f"__goowe.errors.{name}", str(fact).encode(errors="replace")) for name, fact in about.items()
-        ]
+        topic = self._options.cluster.topic(INPUTS[letter.side])
+        return Refused(letter.key, letter.value, headers, letter.cause, topic, partition, offset)
+
+
+def _longest(parts: Sequence[bytes | None]) -> int:
+    return max(map(len, filter(None, parts)), default=0)
+
+
+def _outgoing(
+    topic: str, partition: int, records: list[tuple[bytes | None, bytes | None, Headers]]
+) -> Outgoing:
+    keys, values, headers = zip(*records, strict=True) if records else ((), (), ())
+    return Outgoing(topic, partition, keys, values, headers)
