@@ -7,7 +7,7 @@ from goowe.cli.lean import refuse_costly_probes
 refuse_costly_probes()
 import numba.np.arraymath
 exec("import pyarrow; pyarrow.array([1])", {"__name__": "goowe.any"})
-assert not {"pandas", "scipy.linalg"} & set(sys.modules)
+assert not {"pandas", "scipy"} & set(sys.modules)
 import pandas, pyarrow, scipy.linalg
 assert pyarrow.table({"a": [1]}).to_pandas().equals(pandas.DataFrame({"a": [1]}))
 """

@@ -1,15 +1,17 @@
-"""PyArrow imports pandas, and Numba SciPy's BLAS, just to see whether they are installed.
+"""PyArrow imports pandas, and Numba SciPy, just to see whether they are installed.
 
-Each costs every start dearly. Those two probes are told no, and every other import goes through.
+Each costs every start dearly. Those probes are told no, and every other import goes through.
 """
 
 import sys
 from traceback import walk_stack
 
+_NUMBA_PROBES = ("_ensure_critical_deps", "_check_blas")
+
 
 class _ProbeRefuser:
     def find_spec(self, name: str, *_: object) -> None:
-        if name not in ("pandas", "scipy.linalg"):
+        if name not in ("pandas", "scipy", "scipy.linalg"):
             return
         frames = [frame for frame, _ in walk_stack(sys._getframe(1))]
         if name == "pandas":
@@ -18,7 +20,7 @@ class _ProbeRefuser:
             importer = next(each for each in packages if "importlib" not in each)
             is_probe = importer in ("goowe", "goowe_replay", "pyarrow")
         else:
-            is_probe = any(frame.f_code.co_name == "_check_blas" for frame in frames)
+            is_probe = any(frame.f_code.co_name in _NUMBA_PROBES for frame in frames)
         if is_probe:
             raise ModuleNotFoundError(name, name=name)
 
