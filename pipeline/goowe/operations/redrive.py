@@ -122,7 +122,12 @@ class Redrive:
     def _obstacle(self, letter: Refused, done: dict[Partition, set[int]]) -> str | None:
         """Why it cannot be sent. Without one, it counts as done from now on."""
         source = self._input(letter.topic)
-        if source is None or letter.offset is None or letter.partition not in range(source.partitions):
+        if (
+            not source
+            or letter.offset is None
+            or letter.partition is None
+            or letter.partition >= source.partitions
+        ):
             return "their topic or partition does not exist"
         if letter.cut:
             return "they were cut to fit, so their producer has to send them again"
