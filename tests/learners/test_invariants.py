@@ -168,7 +168,7 @@ def test_memory_levels_off(name):
     assert 0 < sizes[1] <= sizes[0] + 0.05 * 2**20
 
 
-def test_a_missing_or_misshapen_array_is_refused(name):
+def test_a_missing_or_mistyped_array_is_refused(name):
     learner = unbroken(name).learner
     arrays, twin = learner.to_arrays(), create_learner(name, learner.settings)
     for key, array in arrays.items():
@@ -178,13 +178,77 @@ def test_a_missing_or_misshapen_array_is_refused(name):
                 twin.load_arrays(others | damage)
 
 
+def test_an_array_that_is_longer_or_shorter_along_any_axis_is_refused(name):
+    learner = unbroken(name, 70).learner
+    arrays, twin = learner.to_arrays(), create_learner(name, learner.settings)
+    for key, array in arrays.items():
+        for axis, length in enumerate(array.shape):
+            for other in {max(length - 1, 0), length + 1} - {length}:
+                shape = (*array.shape[:axis], other, *array.shape[axis + 1 :])
+                with pytest.raises(GooweError):
+                    twin.load_arrays(arrays | {key: np.resize(array, shape)})
+
+
+def lessons(x, y):
+    rows = np.arange(len(y), dtype=np.int32)
+    label = np.column_stack([np.full(len(y), PREDICT), y]).astype(np.int32).ravel()
+    return Steps(np.ascontiguousarray(x), ROWS + np.arange(len(y)), np.repeat(rows, 2), label)
+
+
+def test_selecting_everything_changes_nothing(name):
+    def select_all(learner, features):
+        learner.select(np.arange(features), np.arange(learner.classes))
+        return learner
+
+    run = drive(name, STREAM, 70, random_cuts(4), select_all)
+    # The places that only pad an array start anew, which can move the last digits.
+    np.testing.assert_allclose(run.probabilities, unbroken(name, 70).probabilities, atol=1e-9)
+
+
+def test_what_was_learned_of_the_selected_features_and_classes_stays(name):
+    random = np.random.default_rng(0)
+    y = np.append([0, 1, 2], random.choice(3, 3300, p=[0.1, 0.3, 0.6]))
+    x = np.column_stack([random.normal(size=len(y)), random.integers(0, 3, len(y)), y, y])
+    x[:, 2] += random.normal(size=len(y)) * 0.15
+    x[:, 3] = np.where(random.random(len(y)) < 0.5, y, random.integers(0, 3, len(y)))
+    learner = drive(name, Stream(x, y, [0, 1, 0, 1])).learner
+    rows, before = x[y > 0][-300:], learner.nbytes
+    expected = learner.run(outside_predictions(rows)).probabilities[:, 1:].argmax(axis=1)
+    learner.select(np.array([2, 3]), np.array([1, 2]))
+    said = learner.run(outside_predictions(rows[:, 2:])).probabilities
+    assert said.shape == (300, 2)
+    assert np.mean(said.argmax(axis=1) == expected) > 0.97
+    assert learner.nbytes < before
+
+
+@pytest.mark.parametrize(
+    ("features", "classes"), [([1, 3, 4, 6, 8], [0, 1, 2, 3, 4]), ([0, 2, 7], [1, 3]), ([], [4]), ([2], [])]
+)
+def test_after_a_selection_it_is_saved_widened_and_taught_as_ever(name, features, classes):
+    learner = restored(name, unbroken(name, 70).learner)
+    learner.select(np.array(features, np.int64), np.array(classes, np.int64))
+    assert (learner.nominal.tolist(), learner.classes) == (STREAM.nominal[features].tolist(), len(classes))
+    twin, columns = restored(name, learner), [*features, 0, 2]
+    answers = []
+    for each in learner, twin:
+        each.widen(STREAM.nominal[columns], 5)
+        answers.append(each.run(lessons(STREAM.x[-1100:, columns], STREAM.y[-1100:])).probabilities)
+    np.testing.assert_array_equal(*answers)
+    np.testing.assert_allclose(answers[0].sum(axis=1), 1)
+    assert_same_arrays(restored(name, learner).to_arrays(), twin.to_arrays())
+
+
+@pytest.mark.parametrize("features", [[1, 0], [0, 0], [-1], [9]])
+def test_a_selection_out_of_order_or_range_is_refused(name, features):
+    with pytest.raises(ValueError, match="ascend"):
+        unbroken(name).learner.select(np.array(features), np.array([0]))
+
+
 def test_a_wild_value_is_refused_or_does_no_harm(name):
     """Kernels check no bounds: where a wild index got through, this would crash or hang."""
     learner, random = unbroken(name).learner, np.random.default_rng(0)
     arrays, refused = learner.to_arrays(), 0
-    rows = np.arange(600, dtype=np.int32)
-    label = np.column_stack([np.full(600, PREDICT, np.int32), STREAM.y[-600:]]).ravel()
-    steps = Steps(STREAM.x[-600:], ROWS + np.arange(600), np.repeat(rows, 2), label)
+    steps = lessons(STREAM.x[-600:], STREAM.y[-600:])
     for key, array in arrays.items():
         if not array.size or array.dtype == np.bool_:
             continue

@@ -7,8 +7,9 @@ from benchmarks.accuracy import average_precision
 from goowe.errors import GooweError
 from goowe.learners import create_learner
 from goowe.learners.base import PREDICT, Steps
-from goowe.learners.plus import lanes as plus_lanes
-from goowe.learners.plus.learner import MEMBERS, GoowePlus
+from goowe.learners.plus import two_cores
+from goowe.learners.plus.learner import GoowePlus
+from goowe.learners.plus.members import KINDS
 from goowe.learners.plus.served import ROOM
 from tests.learners.driving import Stream, assert_same_arrays, drifting_stream, drive
 
@@ -24,7 +25,7 @@ def sticky(rows):
 
 
 def weight_of_latest_labels(run):
-    weights = dict(zip(MEMBERS, run.reports[-1][-1], strict=True))
+    weights = dict(zip(KINDS, run.reports[-1][-1], strict=True))
     return weights["last-label"] + weights["recent-labels"]
 
 
@@ -78,7 +79,7 @@ def test_a_row_that_is_learned_without_being_served_trains_the_weights_too(seria
     stream = sticky(2000)
     log = take(widened(stream), stream, np.arange(2000), stream.y, serial).weights
     served = drive(NAME, stream).reports[-1][-1]
-    np.testing.assert_allclose(log.weight[-len(MEMBERS) :], served, atol=0.1)
+    np.testing.assert_allclose(log.weight[-len(KINDS) :], served, atol=0.1)
 
 
 def test_a_concept_that_comes_back_is_remembered():
@@ -86,7 +87,7 @@ def test_a_concept_that_comes_back_is_remembered():
     x = random.integers(0, 5, (15_000, 3))
     concepts = random.integers(0, 4, (2, 5, 5, 5))
     stream = Stream(x, concepts[np.arange(15_000) // 5000 % 2, *x.T], np.ones(3))
-    others = "+".join(member for member in MEMBERS if member != "trees-concept")
+    others = "+".join(member for member in KINDS if member != "trees-concept")
     right = drive(NAME, stream, mute=others).probabilities.argmax(axis=1) == stream.y
     assert right[5100:5400].mean() < 0.7
     assert right[10_100:10_400].mean() > 0.9
@@ -137,7 +138,14 @@ def test_the_weights_show_which_kind_of_member_carries_the_vote():
 
 
 @pytest.mark.parametrize(
-    "settings", [{"neighbours": 100}, {"prototypes": 0}, {"mute": "forest"}, {"mute": "+".join(MEMBERS)}]
+    "settings",
+    [
+        {"neighbours": 100},
+        {"prototypes": 0},
+        {"mute": "forest"},
+        *({"member_kinds": kinds} for kinds in ["", "forest", "trend+trend", "last-label"]),
+        {"mute": "+".join(KINDS)},
+    ],
 )
 def test_a_bad_setting_is_refused_by_name(settings):
     with pytest.raises(GooweError, match=next(iter(settings))):
@@ -151,13 +159,32 @@ def test_two_cores_give_the_results_of_one(delay, rare, monkeypatch):
     stream = drifting_stream(16_000)
     if rare:
         stream = Stream(stream.x, stream.x[:, 0] > 2, stream.nominal)
-    alone, scouts = drive(NAME, stream, delay), []
+    alone, pairings = drive(NAME, stream, delay), []
     monkeypatch.setattr(GoowePlus, "cores", 2)
     monkeypatch.setattr(
-        plus_lanes, "_scout", lambda state, own=plus_lanes._scout: scouts.append(1) or own(state)
+        two_cores,
+        "_ensemble_ahead",
+        lambda state, own=two_cores._ensemble_ahead: pairings.append(1) or own(state),
     )
     paired = drive(NAME, stream, delay, cuts=[7001, 19_000])
-    assert len(scouts) >= 3
+    assert len(pairings) >= 3
     np.testing.assert_array_equal(paired.probabilities, alone.probabilities)
     assert paired.reports == alone.reports
     assert_same_arrays(paired.learner.to_arrays(), alone.learner.to_arrays())
+
+
+@pytest.mark.parametrize("kinds", ["linear", "trees-veteran+trees-concept+additive-fast+trend+prototypes"])
+def test_any_list_of_members_learns_and_is_restored_on_one_core_or_two(kinds, monkeypatch):
+    def restored(learner, _):
+        twin = create_learner(NAME, learner.settings)
+        twin.load_arrays(learner.to_arrays())
+        return twin
+
+    x = np.random.default_rng(0).normal(size=(4000, 3))
+    stream = Stream(x, x.sum(axis=1) > 0)
+    run = drive(NAME, stream, 20, member_kinds=kinds)
+    assert run.accuracy(stream, 1000) > 0.95
+    assert [run.learner.member_kinds[kind] for kind in run.reports[-1][2]] == kinds.split("+")
+    monkeypatch.setattr(GoowePlus, "cores", 2)
+    cut = drive(NAME, stream, 20, [3001], restored, member_kinds=kinds)
+    np.testing.assert_array_equal(cut.probabilities, run.probabilities)

@@ -125,7 +125,7 @@ def test_at_the_memory_limit_the_promising_leaves_go_on_learning():
 def test_a_tree_at_its_memory_limit_goes_on_alike_after_a_restore():
     forest, restored = Forest(1, memory_mb=0.01), Forest(1, memory_mb=0.01)
     teach(forest, checkerboard(9000))
-    restored.load(Saved(forest.to_arrays()))
+    restored.load(Saved(forest.to_arrays()), forest.nominal, forest.classes)
     assert forest.trees["blocks"][0] >= forest.block_room - 1
     more = checkerboard(9000, seed=1)
     np.testing.assert_array_equal(teach(forest, more), teach(restored, more))
@@ -140,7 +140,7 @@ def test_widening_prunes_a_full_tree_to_stay_within_the_limit():
     assert 1 < forest.trees["nodes"][0] < nodes
     assert forest.nbytes < 0.051 * 2**20
     assert forest.to_arrays()["votes"].sum() == pytest.approx(weight)
-    Forest(1, memory_mb=0.05).load(Saved(forest.to_arrays()))
+    Forest(1, memory_mb=0.05).load(Saved(forest.to_arrays()), forest.nominal, forest.classes)
 
 
 def test_a_copy_of_a_forest_shares_nothing_with_it():
@@ -172,7 +172,7 @@ def test_id_columns_with_many_classes_stay_within_the_limit():
     teach(forest, Stream(x, y % 8, np.ones(21)))
     room = forest.code_room[0]
     forest.widen(np.ones(21, np.bool_), 40)
-    restored.load(Saved(forest.to_arrays()))
+    restored.load(Saved(forest.to_arrays()), forest.nominal, forest.classes)
     assert forest.code_room[0] < room < 1024
 
     stream = Stream(x, y, np.ones(21))

@@ -6,7 +6,7 @@ import scipy.linalg
 
 from goowe.learners.weighting.weights import Window, add_row, project_onto_simplex, rebuild, solve
 from goowe.native.structs import entry, flat
-from goowe.storage.arrays import enlarged
+from goowe.storage.arrays import NO_FEATURES, enlarged
 from tests.learners import naive
 
 
@@ -27,7 +27,7 @@ def _project(vote):
 def weights_for(scores, labels, length, afresh=False, **settings):
     rows, members, classes = scores.shape
     window = Window(length, members, **settings)
-    window.widen(classes)
+    window.widen(NO_FEATURES, classes)
     _add_and_solve(window, enlarged(scores.swapaxes(1, 2), (rows, classes, window.width)), labels, afresh)
     return window.weights[:members]
 
@@ -72,7 +72,7 @@ def test_the_ridge_draws_the_weights_toward_equal_ones():
 
 def test_the_system_of_the_papers_figure_4():
     window = Window(2, 2)
-    window.widen(2)
+    window.widen(NO_FEATURES, 2)
     window.sums[:2, :2], window.sums[-1, :2] = [[1.37, 1.11], [1.11, 1.05]], [1.61, 1.18]
     _add_and_solve(window, np.zeros((0, 2, window.width)), np.zeros(0, int), False)
     # The paper prints (1.88, -0.87), from A and d before they were rounded.

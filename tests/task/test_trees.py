@@ -8,8 +8,9 @@ import pytest
 from goowe.errors import GooweError
 from goowe.features.known import OWN_CATEGORIES, shared_code
 from goowe.learners.base import PREDICT, Steps
+from goowe.learners.trees.forest import forests_in
 from goowe.model.model import Model
-from goowe.model.trees import describe_trees, forests_in
+from goowe.model.trees import describe_trees
 from goowe.records.cells import hash_text
 
 
@@ -50,7 +51,7 @@ def leaf_of(described, tree, record):
 
 def kernel_leaves(model, record):
     """Where the tree's kernel takes the row, when the learner predicts it."""
-    [forest] = forests_in(model.learner)
+    [forest] = forests_in(model.learner.state)
     forest.reached[forest.kept_slots :] = -1
     run(model, [record])
     [slot] = np.flatnonzero(forest.reached[forest.kept_slots :, 0] >= 0)

@@ -2,14 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from goowe import limits
 from goowe.storage.archive import Arrays
+from goowe.storage.arrays import CLASSES, FEATURES, Field, Saved, Stateful
 
 PREDICT = -1
+FORGOTTEN = (
+    -1
+)  # Stands for the class of a kept row once that class is dropped. The row then counts for nothing.
+
+
+def kept_labels(*axes: Any) -> Field:
+    """The declaration of the classes of kept rows."""
+    return Field(axes, FORGOTTEN, dtype=np.int64, index_of=CLASSES)
 
 
 class Steps(NamedTuple):
@@ -52,7 +62,8 @@ class Learner(ABC):
     The constructor takes the settings as keywords, each with a default; `seed` is always one of them.
     """
 
-    member_kinds: ClassVar[tuple[str, ...]]
+    member_kinds: tuple[str, ...]
+    state: Stateful  # All that it has learned.
     cores = 1  # How many `run` may use. It is no setting, as it changes no result.
 
     @property
@@ -60,12 +71,36 @@ class Learner(ABC):
     def settings(self) -> dict[str, int | float | str | bool]:
         """The constructor's keywords, all of them."""
 
-    @abstractmethod
+    @property
+    def nominal(self) -> NDArray[np.bool_]:
+        """For each feature that it has, whether it is nominal."""
+        return self.state.nominal
+
+    @property
+    def classes(self) -> int:
+        return self.state.classes
+
     def widen(self, nominal: NDArray[np.bool_], classes: int) -> None:
         """Take in new features and classes, which come after the old ones. A learner starts with none.
 
         It is called just before the first step that holds a new feature or learns a new class.
         """
+        self.state.widen(nominal, classes)
+
+    def select(self, features: NDArray[np.int64], classes: NDArray[np.int64]) -> None:
+        """Keep only these features and classes, given by ascending indices, and renumber them from 0.
+
+        What was learned of them stays. With no class, nothing does.
+        """
+        features, classes = np.asarray(features, np.int64), np.asarray(classes, np.int64)
+        for kept, count in (features, len(self.nominal)), (classes, self.classes):
+            if (np.diff(kept, prepend=-1, append=count) <= 0).any():
+                raise ValueError(f"Indices must ascend from 0 to below {count}, unlike {kept}.")
+        if len(classes):
+            self.state.select(features, classes)
+        else:
+            nominal, self.state = self.nominal[features], self._untrained_state()
+            self.state.widen(nominal, 0)
 
     @abstractmethod
     def run(self, steps: Steps, report_every: int = 100) -> Outcome:
@@ -75,15 +110,26 @@ class Learner(ABC):
         multiple of `report_every`; with 0, never. Logging changes no result.
         """
 
-    @abstractmethod
     def to_arrays(self) -> Arrays:
         """The whole state as numeric arrays: equal after equal steps, however they were cut or restored."""
+        return self.state.to_arrays() | {
+            "features": np.array(len(self.nominal), np.int64),
+            "classes": np.array(self.classes, np.int64),
+            "nominal": self.nominal.copy(),
+        }
 
-    @abstractmethod
     def load_arrays(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         """Copy in the state that a learner with the same settings gave; raise GooweError if it is unsound."""
+        saved, state = Saved(arrays), self._untrained_state()
+        counts = {"features": saved.count("features", high=limits.MAX_FEATURES)}
+        nominal = saved.read({"nominal": Field((FEATURES,), dtype=np.bool_)}, counts)["nominal"]
+        state.load(saved, nominal, saved.count("classes", high=limits.MAX_CLASSES))
+        self.state = state
 
     @property
-    @abstractmethod
     def nbytes(self) -> int:
         """The memory that the model holds."""
+        return self.state.nbytes
+
+    def _untrained_state(self) -> Stateful:
+        return type(self)(**self.settings).state

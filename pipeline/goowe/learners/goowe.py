@@ -3,14 +3,13 @@
 `_take_steps` is Algorithm 1 of the paper, with its lines 9 to 23 in `_learn_chunk`.
 """
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from goowe.errors import GooweError
-from goowe.learners.base import PREDICT, Learner, Outcome, Steps
+from goowe.learners.base import FORGOTTEN, PREDICT, Learner, Outcome, Steps
 from goowe.learners.trees.forest import Forest
 from goowe.learners.trees.tree import learn_trees, reset_tree, score, score_trees, stage
 from goowe.learners.weighting.weight_log import WeightRecorder, begin_report, report_is_due, report_member
@@ -29,7 +28,7 @@ from goowe.learners.weighting.weights import (
 from goowe.native.simd import LANES, WIDE_LANES, load, store
 from goowe.native.structs import Floats, Ints, Struct, entry, flat, inlined, inner
 from goowe.storage.archive import Arrays
-from goowe.storage.arrays import Saved, enlarged, prefixed
+from goowe.storage.arrays import CLASSES, MOST_ROWS, NO_FEATURES, Field, Saved, Stateful
 
 MAX_MEMBERS = 256
 MAX_ROWS = 100_000
@@ -39,7 +38,7 @@ _SERVED = 128
 _TIE = 1e-5
 
 
-class _Ensemble(Struct, short_loops=True):
+class _Ensemble(Struct, Stateful, short_loops=True):
     """Labelled row i is kept at i % window.history, in the window and in the forest's slots alike."""
 
     forest: Forest
@@ -56,11 +55,35 @@ class _Ensemble(Struct, short_loops=True):
     answered: int  # Predictions written in this call.
     probabilities: Floats  # (classes), scratch
 
+    def parts(self) -> dict[str, Stateful]:
+        return {"forest": self.forest, "window": self.window}
+
+    def _fields(self) -> dict[str, Field]:
+        return {
+            "joined": Field((self.forest.size,), 0, MOST_ROWS, np.int64),
+            "first_labels": Field((CLASSES,), 0, MAX_ROWS),
+        }
+
+    def _check(self, arrays: Arrays, saved: Saved) -> None:
+        window = self.window
+        saved.require(
+            window.members == min(window.rows // self.chunk_size, self.forest.size), "window.members"
+        )
+        saved.require(arrays["joined"] <= window.rows, "joined")
+
+    def _prepare(self) -> None:
+        shape = self.window.scores.shape[1:]
+        self.served = np.full(_SERVED + 1, -1, np.int64)
+        self.served_scores = np.zeros((_SERVED + 1, *shape))
+        self.waiting_scores = np.zeros((WIDE_LANES, *shape))
+        self.probabilities = np.zeros(self.classes)
+
 
 class Goowe(Learner):
     """Hoeffding trees that learn chunk by chunk, and vote with weights that least squares finds."""
 
     member_kinds = ("tree",)
+    state: _Ensemble
 
     def __init__(
         self,
@@ -90,27 +113,19 @@ class Goowe(Learner):
             **tree,
             "seed": seed,
         }
-        self._state = state = _Ensemble()
+        self.state = state = _Ensemble()
         state.window = Window(window_size, members, history=chunk_size)
         state.window.members = 0
         state.forest = Forest(members, state.window.history + _SERVED + 1, state.window.history, **tree)
         state.log, state.chunk_size = WeightRecorder(), chunk_size
-        state.joined, state.first_labels = np.zeros(members, np.int64), np.zeros(0)
-        self._make_scratch()
+        self.widen(NO_FEATURES, 0)
 
     @property
     def settings(self) -> dict[str, int | float | str | bool]:
         return dict(self._settings)
 
-    def widen(self, nominal: NDArray[np.bool_], classes: int) -> None:
-        state = self._state
-        state.forest.widen(nominal, classes)
-        state.window.widen(classes)
-        state.first_labels = enlarged(state.first_labels, (classes,))
-        self._make_scratch()
-
     def run(self, steps: Steps, report_every: int = 100) -> Outcome:
-        state, count = self._state, len(steps.label)
+        state, count = self.state, len(steps.label)
         probabilities = np.empty((np.count_nonzero(steps.label == PREDICT), len(state.first_labels)))
         if report_every:
             state.log.reserve(count // report_every + count // state.chunk_size + 2, len(state.joined))
@@ -118,41 +133,6 @@ class Goowe(Learner):
         for begin, end in state.forest.stretches(steps):
             _take_steps(state, *steps, begin, end, report_every, probabilities)
         return Outcome(probabilities, state.log.take())
-
-    def to_arrays(self) -> Arrays:
-        state = self._state
-        return {
-            "joined": state.joined.copy(),
-            "first_labels": state.first_labels.copy(),
-            **prefixed("forest", state.forest.to_arrays()),
-            **prefixed("window", state.window.to_arrays()),
-        }
-
-    def load_arrays(self, arrays: Mapping[str, NDArray[Any]]) -> None:
-        saved, state = Saved(arrays), Goowe(**self._settings)._state
-        members = state.forest.size
-        state.forest.load(saved.part("forest"))
-        saved.require(state.forest.size == members, "forest.nodes")
-        state.window.load(saved.part("window"), state.forest.classes)
-        saved.require(
-            state.window.members == min(state.window.rows // state.chunk_size, members), "window.members"
-        )
-        state.joined = saved.take("joined", np.int64, (members,), 0, state.window.rows)
-        state.first_labels = saved.take("first_labels", np.float64, (state.forest.classes,), 0, MAX_ROWS)
-        self._state = state
-        self._make_scratch()
-
-    @property
-    def nbytes(self) -> int:
-        return self._state.forest.nbytes + self._state.window.nbytes + self._state.served_scores.nbytes
-
-    def _make_scratch(self) -> None:
-        state = self._state
-        shape = state.window.scores.shape[1:]
-        state.served = np.full(_SERVED + 1, -1, np.int64)
-        state.served_scores = np.zeros((_SERVED + 1, *shape))
-        state.waiting_scores = np.zeros((WIDE_LANES, *shape))
-        state.probabilities = np.zeros(shape[0])
 
 
 @entry()
@@ -219,10 +199,12 @@ def _train_all_classifiers_with_chunk(ensemble: _Ensemble, newcomer: int) -> Non
     window, first = ensemble.window, ensemble.window.rows - ensemble.chunk_size
     for row in range(first, window.rows):
         place = row % window.history
-        _score_for_window(ensemble, newcomer, place)
-        learn_trees(ensemble.forest, place, window.members, window.labels[place])
+        if window.labels[place] != FORGOTTEN:
+            _score_for_window(ensemble, newcomer, place)
+            learn_trees(ensemble.forest, place, window.members, window.labels[place])
     for row in range(max(window.rows - window.length, 0), first):
-        _score_for_window(ensemble, newcomer, row % window.history)
+        if window.labels[row % window.history] != FORGOTTEN:
+            _score_for_window(ensemble, newcomer, row % window.history)
 
 
 @inlined()
@@ -263,8 +245,11 @@ def _weighted_majority_vote(ensemble: _Ensemble, instance: Floats, serial: int, 
     """The vote itself waits for `_answer_waiting`, which solves the weights of several rows at once."""
     forest, window = ensemble.forest, ensemble.window
     if window.members == 0:
+        labels = 0.0
         for label in range(window.classes):
-            share = ensemble.first_labels[label] / window.rows if window.rows else 1 / window.classes
+            labels += ensemble.first_labels[label]
+        for label in range(window.classes):
+            share = ensemble.first_labels[label] / labels if labels else 1 / window.classes
             out[ensemble.answered * window.classes + label] = share
         ensemble.answered += 1
         return

@@ -8,15 +8,14 @@ import numpy as np
 from goowe.errors import GooweError
 from goowe.features.known import OWN_CATEGORIES
 from goowe.learners.trees import layout
-from goowe.learners.trees.forest import LARGEST_VALUE, Forest
+from goowe.learners.trees.forest import LARGEST_VALUE, Forest, forests_in
 from goowe.limits import MAX_CATEGORIES
 from goowe.model.model import Model
-from goowe.native.structs import Struct
 
 
 def describe_trees(model: Model) -> dict[str, Any]:
     """Each tree is a flat list of nodes, the root first; docs/models.md has the format."""
-    forest = next(forests_in(model.learner), None)
+    forest = next(forests_in(model.learner.state), None)
     if forest is None:
         raise GooweError(f"The learner {model.name} has no trees.")
     columns = model.columns
@@ -38,14 +37,6 @@ def describe_trees(model: Model) -> dict[str, Any]:
         "shared_buckets": MAX_CATEGORIES - OWN_CATEGORIES,
         "trees": trees,
     }
-
-
-def forests_in(holder: object) -> Iterator[Forest]:
-    for part in vars(holder).values():
-        if isinstance(part, Forest):
-            yield part
-        elif isinstance(part, Struct):
-            yield from forests_in(part)
 
 
 def _nodes(

@@ -15,6 +15,7 @@ from typing import Any
 
 from numba.core.caching import InTreeCacheLocator
 
+from goowe.native.checks import CHECKED
 from goowe.user_cache import cache_root
 
 _SOURCES = Path(__file__).parents[2]
@@ -36,7 +37,7 @@ class Locator(InTreeCacheLocator):
 @cache
 def _folder(source: Path) -> Path:
     digest = hashlib.sha256(b"".join(sorted(map(_digest, _dependencies(source)))))
-    module = f"{source.parent.name}.{source.stem}"
+    module = f"{source.parent.name}.{source.stem}{'.checked' if CHECKED else ''}"
     folder = cache_root() / "kernels" / f"{module}-{digest.hexdigest()[:16]}"
     with suppress(OSError):  # Another process may be removing the same folders.
         if not folder.exists():

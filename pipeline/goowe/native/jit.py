@@ -9,6 +9,7 @@ import numba
 from numba.core import event
 
 from goowe.native.cache import Locator
+from goowe.native.checks import CHECKED
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,9 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
         settings.CACHE_LOCATOR_CLASSES = f"{Locator.__module__}.{Locator.__name__}"
         try:
             defaults: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
-            return cast(Function, numba.njit(**defaults | options)(function))
+            # Without inlining, the checked mode compiles sooner.
+            checks: dict[str, Any] = {"boundscheck": True, "forceinline": False} if CHECKED else {}
+            return cast(Function, numba.njit(**defaults | options | checks)(function))
         finally:
             settings.CACHE_LOCATOR_CLASSES = others_locators
 

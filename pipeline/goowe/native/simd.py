@@ -15,7 +15,8 @@ from numba.core import cgutils
 from numba.core.typing import templates
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from goowe.native.structs import inlined, tagged
+from goowe.native.spans import SpanType, item_pointer, tagged
+from goowe.native.structs import inlined
 
 LANES = 4
 WIDE_LANES = 8
@@ -144,26 +145,38 @@ _with_exponent_0 = _on_bits(ir.IRBuilder.or_, 1023 << 52)
 _with_exponent_52 = _on_bits(ir.IRBuilder.or_, (1023 + 52) << 52)
 
 
-def _address(builder: Any, span: Any, index: Any, lanes: int) -> Any:
-    return builder.bitcast(builder.gep(span, [index], True), ir.VectorType(_DOUBLE, lanes).as_pointer())
+def _address(context: Any, builder: Any, span: Any, index: Any, lanes: int) -> Any:
+    first = item_pointer(context, builder, span, index, lanes)
+    return builder.bitcast(first, ir.VectorType(_DOUBLE, lanes).as_pointer())
 
 
 def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return tagged(
-        builder.load(_address(builder, args[-2], args[-1], signature.return_type.lanes), align=8), "float64"
-    )
+    address = _address(context, builder, args[-2], args[-1], signature.return_type.lanes)
+    return tagged(builder.load(address, align=8), "float64")
 
 
 def _store(context: Any, builder: Any, signature: Any, args: Any) -> None:
     # The fence keeps a stored minimum or maximum from becoming a masked store, which is slow on AMD.
     vector = _call(builder, "arithmetic.fence", args[2])
-    tagged(builder.store(vector, _address(builder, args[0], args[1], vector.type.count), align=8), "float64")
+    address = _address(context, builder, args[0], args[1], vector.type.count)
+    tagged(builder.store(vector, address, align=8), "float64")
 
 
-load: Any = intrinsic(lambda _, span, index: (VectorType(LANES)(span, types.int64), _load))
-load_wide: Any = intrinsic(lambda _, span, index: (VectorType(WIDE_LANES)(span, types.int64), _load))
-load_like: Any = intrinsic(lambda _, vector, span, index: (vector(vector, span, types.int64), _load))
-store: Any = intrinsic(lambda _, span, index, vector: (types.none(span, types.int64, vector), _store))
+def _on_doubles(span: Any, signature: Any, generate: Any) -> Any:
+    """Any other kind of span is a typing error."""
+    return (signature, generate) if span == SpanType(types.float64) else None
+
+
+load: Any = intrinsic(lambda _, span, index: _on_doubles(span, VectorType(LANES)(span, types.int64), _load))
+load_wide: Any = intrinsic(
+    lambda _, span, index: _on_doubles(span, VectorType(WIDE_LANES)(span, types.int64), _load)
+)
+load_like: Any = intrinsic(
+    lambda _, vector, span, index: _on_doubles(span, vector(vector, span, types.int64), _load)
+)
+store: Any = intrinsic(
+    lambda _, span, index, vector: _on_doubles(span, types.none(span, types.int64, vector), _store)
+)
 
 
 @inlined()

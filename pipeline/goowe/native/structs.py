@@ -1,11 +1,9 @@
 """State that kernels reach through one pointer.
 
 Numba passes an array as seven words and counts references to it, which costs more than a tree's work on a
-row. A `Struct` is passed as one word. Inside a kernel each of its arrays is a span: the array seen as flat,
-with `span[i]` and `span[i:]`, but no length, no negative index and no check of bounds.
+row. A `Struct` is passed as one word. Inside a kernel each of its arrays is a span: see spans.py.
 """
 
-import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, ClassVar, get_type_hints
@@ -14,24 +12,23 @@ import numba
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
-from numba.core import cgutils, imputils
+from numba.core import imputils
 from numba.core.typing import templates
-from numba.extending import NativeValue, intrinsic, lower_builtin, models, register_model, unbox
-from numba.np import numpy_support
+from numba.extending import NativeValue, intrinsic, models, register_model, unbox
 from numpy.typing import NDArray
 
+from goowe.native.checks import CHECKED
 from goowe.native.jit import Function, kernel
+from goowe.native.spans import SpanType, tagged
+from goowe.native.spans import flat as flat
 
 Floats = Annotated[NDArray[np.float64], np.dtype(np.float64)]
 Ints = Annotated[NDArray[np.int64], np.dtype(np.int64)]
 SmallInts = Annotated[NDArray[np.int32], np.dtype(np.int32)]
+Singles = Annotated[NDArray[np.float32], np.dtype(np.float32)]
 
-
-class SpanType(types.Type):
-    def __init__(self, dtype: types.Type) -> None:
-        self.dtype = dtype
-        self.numpy_dtype = numpy_support.as_dtype(dtype)
-        super().__init__(f"span({dtype})")
+# The words that a field takes. A checked span has its size in the second.
+_WORDS = 2 if CHECKED else 1
 
 
 class StructType(types.Type):
@@ -52,12 +49,13 @@ class Struct:
     _cell_of: ClassVar[dict[str, int]]
     _ints: Any
     _floats: Any
+    _address: Any
 
     def __init_subclass__(cls, short_loops: bool = False) -> None:
         hints = get_type_hints(cls, include_extras=True)
         fields = {name: kind for name, hint in hints.items() if (kind := _type_of(hint)) is not None}
         cls._numba_type_ = StructType(f"{cls.__module__}.{cls.__name__}", fields, short_loops)
-        cls._cell_of = {name: cell for cell, name in enumerate(fields)}
+        cls._cell_of = {name: _WORDS * cell for cell, name in enumerate(fields)}
         for name, cell in cls._cell_of.items():
             if fields[name] is types.int64:
                 setattr(cls, name, property(lambda self, cell=cell: self._ints[cell]))  # type: ignore[misc]
@@ -66,7 +64,7 @@ class Struct:
 
     def __new__(cls, *args: Any, **keywords: Any) -> Any:
         self = super().__new__(cls)
-        cells = np.zeros(len(cls._cell_of), np.int64)
+        cells = np.zeros(_WORDS * len(cls._cell_of), np.int64)
         vars(self).update(_ints=cells.data, _floats=cells.view(np.float64).data, _address=cells.ctypes.data)
         return self
 
@@ -81,6 +79,8 @@ class Struct:
                 if not value.flags.c_contiguous or value.dtype != kind.numpy_dtype:
                     raise TypeError(f"{name} must be a C-contiguous array of {kind.dtype}")
                 self._ints[self._cell_of[name]] = value.ctypes.data
+                if CHECKED:
+                    self._ints[self._cell_of[name] + 1] = value.size
             elif kind is not None:
                 self._ints[self._cell_of[name]] = value._address
             vars(self)[name] = value
@@ -103,12 +103,6 @@ def _type_of(hint: Any) -> Any:
     return hint._numba_type_ if isinstance(hint, type) and issubclass(hint, Struct) else None
 
 
-@register_model(SpanType)
-class _SpanModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, span: SpanType) -> None:
-        super().__init__(manager, span, manager.lookup(span.dtype).get_data_type().as_pointer())
-
-
 register_model(StructType)(models.OpaqueModel)
 
 
@@ -128,19 +122,11 @@ class _FieldTypes(templates.AttributeTemplate):
         return struct.fields.get(name)
 
 
-def tagged(access: Any, kind: str) -> Any:
-    """Tell LLVM that a load or store touches no memory of another kind, so fields can stay in registers."""
-    module = access.module
-    node = module.add_metadata([kind, module.add_metadata(["goowe"]), ir.IntType(64)(0)])
-    access.set_metadata("tbaa", module.add_metadata([node, node, ir.IntType(64)(0)]))
-    return access
-
-
 def _field_pointer(context: Any, builder: Any, struct: StructType, value: Any, name: str) -> Any:
     if struct.short_loops:
         builder.function.attributes.add("optsize")
         builder.function.attributes.add("noimplicitfloat")
-    cell = builder.gep(value, [ir.IntType(64)(8 * list(struct.fields).index(name))])
+    cell = builder.gep(value, [ir.IntType(64)(8 * _WORDS * list(struct.fields).index(name))])
     return builder.bitcast(cell, context.get_value_type(struct.fields[name]).as_pointer())
 
 
@@ -154,60 +140,6 @@ def _set_field(context: Any, builder: Any, signature: Any, args: Any, name: str)
     struct, given = signature.args
     value = context.cast(builder, args[1], given, struct.fields[name])
     tagged(builder.store(value, _field_pointer(context, builder, struct, args[0], name)), f"{struct}.{name}")
-
-
-@templates.infer_global(operator.getitem)
-class _ItemType(templates.AbstractTemplate):
-    def generic(self, args: Any, keywords: Any) -> Any:
-        span, index = args
-        if isinstance(span, SpanType) and isinstance(index, types.SliceType):
-            return span(span, index)
-        return span.dtype(span, types.int64) if isinstance(span, SpanType) else None
-
-
-@templates.infer_global(operator.setitem)
-class _AssignedType(templates.AbstractTemplate):
-    def generic(self, args: Any, keywords: Any) -> Any:
-        span = args[0]
-        return types.none(span, types.int64, span.dtype) if isinstance(span, SpanType) else None
-
-
-@lower_builtin(operator.getitem, SpanType, types.Integer)
-def _get_item(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    item, kind = builder.gep(args[0], [args[1]], True), signature.return_type
-    if isinstance(kind, types.Number):
-        return tagged(builder.load(item), kind.name)
-    return context.unpack_value(builder, kind, item)
-
-
-@lower_builtin(operator.getitem, SpanType, types.SliceType)
-def _get_tail(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.gep(args[0], [context.make_helper(builder, signature.args[1], args[1]).start], True)
-
-
-@lower_builtin(operator.setitem, SpanType, types.Integer, types.Any)
-def _set_item(context: Any, builder: Any, signature: Any, args: Any) -> None:
-    item, kind = builder.gep(args[0], [args[1]], True), signature.args[2]
-    if isinstance(kind, types.Number):
-        tagged(builder.store(args[2], item), kind.name)
-    else:
-        context.pack_value(builder, kind, args[2], item)
-
-
-@intrinsic
-def _flat(typing_context: Any, array: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if isinstance(array, SpanType):
-            return args[0]
-        return cgutils.create_struct_proxy(array)(context, builder, args[0]).data
-
-    if isinstance(array, SpanType) or (isinstance(array, types.Array) and array.layout == "C"):
-        return SpanType(array.dtype)(array), generate
-    return None
-
-
-# In a kernel, `flat(array)` is the span of a C-contiguous array. The caller keeps the array alive.
-flat: Any = _flat
 
 
 # For a kernel that allocates nothing and that Python calls.
@@ -243,9 +175,30 @@ def linked(function: Function) -> Function:
     dispatcher: Any = kernel(_nrt=False, no_cpython_wrapper=True, forceinline=True)(function)
     dispatcher.compile(signature)
     compiled, name = dispatcher.overloads[signature.args], f"{function.__module__}.{function.__name__}"
-    binding.add_symbol(
-        name, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name)
-    )
+    address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name)
+    binding.add_symbol(name, address)
     external: Any = types.ExternalFunction(name, signature)
     external.dispatcher = dispatcher  # It owns the machine code.
+    external.address = address
     return external
+
+
+def address_of(target: Any) -> int:
+    """The address of a Struct or a linked kernel, for `call`. It holds in this process, while they live."""
+    return int(target._address if isinstance(target, Struct) else target.address)
+
+
+@intrinsic
+def _call(typing_context: Any, function: Any, struct: Any, first: Any, second: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        values = [builder.inttoptr(args[1], ir.IntType(8).as_pointer()), *args[2:]]
+        kind = ir.FunctionType(ir.IntType(8).as_pointer(), [value.type for value in values])
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
+
+    rest = [types.int64 if isinstance(kind, types.Integer) else kind for kind in (first, second)]
+    return types.none(types.int64, types.int64, *rest), generate
+
+
+# In a kernel, `call(kernel's address, struct's address, a, b)` runs a linked kernel that returns nothing.
+# One compiled caller thus serves any kernels. Nothing checks that the arguments suit them.
+call: Any = _call

@@ -5,10 +5,11 @@ Scores and votes are then those of the sampled stream, and the answer is put bac
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from goowe.learners.plus.parts import TINY, Field, Part, counter, scramble
-from goowe.native.structs import Floats, inlined, linked
+from goowe.learners.plus.arithmetic import TINY, scramble
+from goowe.native.structs import Floats, Struct, inlined, linked
+from goowe.storage.archive import Arrays
+from goowe.storage.arrays import CLASSES, Field, Kept, Stateful, counter
 
 # Rows of the common class in the sample, for each other row.
 _RATIO = 10.0
@@ -18,9 +19,8 @@ _IMAGINED = 3.0
 _BURST_RATE = 0.1
 
 
-class Balance(Part):
+class Balance(Struct, Stateful):
     seed: int
-    classes: int
 
     learned: int
     weight: int  # The labels that `shares` stands for.
@@ -32,18 +32,23 @@ class Balance(Part):
     def __init__(self, seed: int) -> None:
         self.seed = seed % 2**31
 
-    def _fields(self, features: int, classes: int) -> dict[str, Field]:
+    def _fields(self) -> dict[str, Field]:
         return {
             "learned": counter(),
             "weight": counter(_MEMORY),
-            "shares": Field((classes,), 0, 2),
-            "common": counter(max(classes - 1, 0)),
+            "shares": Field((CLASSES,), 0, 2),
+            "common": Field(low=0, dtype=np.int64, index_of=CLASSES),
             "rate": Field(low=1e-4, high=1, start=1),
             "burst": Field(low=0, high=2),
         }
 
-    def _prepare(self, nominal: NDArray[np.bool_], classes: int) -> None:
-        self.classes = classes
+    def _keep(self, arrays: Arrays, kept: Kept) -> Arrays:
+        arrays = super()._keep(arrays, kept)
+        if len(kept["classes"]) < self.classes:
+            arrays["shares"] /= max(arrays["shares"].sum(), TINY)
+        if self.common not in kept["classes"]:
+            arrays["common"], arrays["rate"] = np.array(arrays["shares"].argmax()), np.array(1.0)
+        return arrays
 
 
 @inlined()

@@ -5,12 +5,11 @@ the latest labels would look as good as if labels came at once.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from goowe.learners.plus.parts import COLUMNS, MOST_ROWS, TINY, Field, Part, Singles, counter, scramble
-from goowe.native.structs import Floats, Ints, inlined, linked
+from goowe.learners.plus.arithmetic import TINY, scramble
+from goowe.native.structs import Floats, Ints, Singles, Struct, inlined, linked
 from goowe.storage.archive import Arrays
-from goowe.storage.arrays import Saved
+from goowe.storage.arrays import CLASSES, MOST_ROWS, Axis, Field, Saved, Stateful, counter, enlarged
 
 ROOM = 2048
 
@@ -18,7 +17,7 @@ ROOM = 2048
 FOUND, NEVER_SERVED, LOST, NOT_KEPT = range(4)
 
 
-class Served(Part):
+class ServedScores(Struct, Stateful):
     """A queue in order of serial. When labels lag by more than it holds, it keeps an even sample of rows."""
 
     cells: int  # Of one row's scores.
@@ -29,56 +28,49 @@ class Served(Part):
     labels: int  # Of served rows.
     delay: float  # The running mean of the rows served between a row and its label.
     serials: Ints
-    scores: Singles  # (ROOM, classes, COLUMNS)
+    scores: Singles  # (ROOM, classes, width)
 
-    def _fields(self, features: int, classes: int) -> dict[str, Field]:
+    def __init__(self, width: int) -> None:
+        self.width = width
+
+    def _fields(self) -> dict[str, Field]:
         return {
             "count": counter(ROOM),
+            "serials": Field((Axis("entries"),), 0, MOST_ROWS, np.int64),
+            "scores": Field((Axis("entries"), CLASSES, self.width), -1e6, 1e6, np.float32),
             "newest": counter(low=-1, start=-1),
             "lost": counter(low=-1, start=-1),
             "labels": counter(),
             "delay": Field(low=0, high=MOST_ROWS),
         }
 
-    def _prepare(self, nominal: NDArray[np.bool_], classes: int) -> None:
-        self._hold(self._entries(), classes)
-
-    def to_arrays(self) -> Arrays:
-        return super().to_arrays() | self._entries()
-
-    def load(self, saved: Saved, nominal: NDArray[np.bool_], classes: int) -> None:
-        super().load(saved, nominal, classes)
-        serials = saved.take("serials", np.int64, (self.count,), 0, MOST_ROWS)
-        scores = saved.take("scores", np.float32, (self.count, classes, COLUMNS), -1e6, 1e6)
-        self._hold({"serials": serials, "scores": scores}, classes)
-
-    def _entries(self) -> Arrays:
-        if "scores" not in vars(self):
-            return {"serials": np.zeros(0, np.int64), "scores": np.zeros((0, 0, COLUMNS), np.float32)}
+    def _pack(self) -> Arrays:
         places = (self.first + np.arange(self.count)) % ROOM
-        return {"serials": self.serials[places], "scores": self.scores[places]}
+        return super()._pack() | {"serials": self.serials[places], "scores": self.scores[places]}
 
-    def _hold(self, entries: Arrays, classes: int) -> None:
-        self.first, self.cells = 0, classes * COLUMNS
-        self.serials, self.scores = np.zeros(ROOM, np.int64), np.zeros((ROOM, classes, COLUMNS), np.float32)
-        for held, given in (self.serials, entries["serials"]), (self.scores, entries["scores"]):
-            held[tuple(map(slice, given.shape))] = given
+    def _check(self, arrays: Arrays, saved: Saved) -> None:
+        saved.require(len(arrays["serials"]) == arrays["count"], "serials")
+
+    def _prepare(self) -> None:
+        self.first, self.cells = 0, self.classes * self.width
+        self.serials = enlarged(self.serials, (ROOM,))
+        self.scores = enlarged(self.scores, (ROOM, self.classes, self.width))
 
 
 @inlined()
-def _is_sampled(served: Served, serial: int) -> bool:
+def _is_sampled(served: ServedScores, serial: int) -> bool:
     return scramble(serial) % (1 + int(1.5 * served.delay / ROOM)) == 0
 
 
 @inlined()
-def note_served(served: Served, serial: int) -> None:
+def note_served(served: ServedScores, serial: int) -> None:
     if serial <= served.newest:  # The rows are numbered anew, as after a warm start.
         served.count, served.lost = 0, -1
     served.newest = serial
 
 
 @linked
-def keep(served: Served, serial: int, scores: Floats) -> None:
+def keep(served: ServedScores, serial: int, scores: Floats) -> None:
     if not _is_sampled(served, serial):
         return
     if served.count == ROOM:
@@ -92,7 +84,7 @@ def keep(served: Served, serial: int, scores: Floats) -> None:
 
 
 @linked
-def recall(served: Served, serial: int, scores: Floats) -> int:
+def recall(served: ServedScores, serial: int, scores: Floats) -> int:
     """Fill in `scores` if the row is FOUND. It is LOST if it was in the sample, but has been pushed out."""
     if not 0 <= serial <= served.newest:
         return NEVER_SERVED

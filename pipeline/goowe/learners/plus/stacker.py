@@ -7,9 +7,8 @@ of the votes and the scores, trained on the log loss, then chooses among the spa
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-from goowe.learners.plus.parts import COLUMNS, TINY, Field, Part, softmax
+from goowe.learners.plus.arithmetic import PADDED_CLASSES, TINY, softmax
 from goowe.learners.weighting.weights import Window, add_row, queue_system, solve_queued, take_solution
 from goowe.native.simd import (
     LANES,
@@ -24,13 +23,12 @@ from goowe.native.simd import (
     store,
     total,
 )
-from goowe.native.structs import Floats, inlined, linked
+from goowe.native.structs import Floats, Struct, inlined, linked
 from goowe.storage.archive import Arrays
-from goowe.storage.arrays import Saved, prefixed
+from goowe.storage.arrays import Field, Saved, Stateful
 
 # In rows. The spans' votes are the last columns of the scores.
 SPANS = (16384.0, 2048.0, 400.0, 100.0)
-FIRST_VOTE = COLUMNS - LANES
 REPORTED_SPAN = 1
 LEAST_PROBABILITY = 1e-7
 
@@ -46,87 +44,82 @@ _CONFIDENCES = (0.55, 0.8, 0.95)
 _SETS = 2 + len(_CONFIDENCES)
 
 
-class Stacker(Part):
+class Stacker(Struct, Stateful):
     window: Window  # The rows since the weights were last solved.
-    classes: int
-    sums: Floats  # (SPANS, COLUMNS + 1, COLUMNS): A and d
+    width: int  # Of a row of scores: the members' columns in whole vectors, then the votes.
+    sums: Floats  # (SPANS, width + 1, width): A and d
     weights: Floats  # (members, SPANS)
-    exponents: Floats  # (_SETS, COLUMNS)
+    exponents: Floats  # (_SETS, width)
     exponent_errors: Floats
     offsets: Floats  # (classes)
     offset_errors: Floats
 
     level: int
-    logs: Floats  # (classes, COLUMNS)
+    logs: Floats  # (classes, width)
     probabilities: Floats
 
     def __init__(self, members: int) -> None:
-        self.window = Window(_SOLVE_EVERY, COLUMNS, _RIDGE)
+        self.members, self.width = members, padded(members) + len(SPANS)
+        self.window = Window(_SOLVE_EVERY, self.width, _RIDGE)
         self.window.members = members
 
-    def _fields(self, features: int, classes: int) -> dict[str, Field]:
-        members = self.window.members
+    def _fields(self) -> dict[str, Field]:
+        members, width = self.members, self.width
         return {
-            "sums": Field((len(SPANS), COLUMNS + 1, COLUMNS)),
+            "sums": Field((len(SPANS), width + 1, width)),
             "weights": Field((members, len(SPANS)), start=1 / members),
-            "exponents": Field((_SETS, COLUMNS)),
-            "exponent_errors": Field((_SETS, COLUMNS), 0),
-            "offsets": Field((padded(classes),)),
-            "offset_errors": Field((padded(classes),), 0),
+            "exponents": Field((_SETS, width)),
+            "exponent_errors": Field((_SETS, width), 0),
+            "offsets": Field((PADDED_CLASSES,)),
+            "offset_errors": Field((PADDED_CLASSES,), 0),
         }
 
-    def _prepare(self, nominal: NDArray[np.bool_], classes: int) -> None:
-        self.classes, self.probabilities = classes, np.zeros(padded(classes))
-        self.logs = np.zeros((classes, COLUMNS))
+    def _prepare(self) -> None:
+        self.probabilities, self.logs = np.zeros(padded(self.classes)), np.zeros((self.classes, self.width))
         if not self.exponent_errors.any():
-            self.exponents[0, FIRST_VOTE:] = 0.35, 0.35, 0.2, 0.1
+            self.exponents[0, -len(SPANS) :] = 0.35, 0.35, 0.2, 0.1
 
-    def widen(self, nominal: NDArray[np.bool_], classes: int) -> None:
-        self.window.widen(classes)
-        super().widen(nominal, classes)
+    def parts(self) -> dict[str, Stateful]:
+        return {"window": self.window}
 
-    def to_arrays(self) -> Arrays:
-        return super().to_arrays() | prefixed("window", self.window.to_arrays())
-
-    def load(self, saved: Saved, nominal: NDArray[np.bool_], classes: int) -> None:
-        super().load(saved, nominal, classes)
-        self.window.load(saved.part("window"), classes)
-        sound = self.window.members == len(self.weights) and self.window.rows < _SOLVE_EVERY
-        saved.require(sound, "window.rows")
+    def _check(self, arrays: Arrays, saved: Saved) -> None:
+        saved.require(self.window.members == self.members and self.window.rows < _SOLVE_EVERY, "window.rows")
 
 
 @linked
 def vote(stacker: Stacker, scores: Floats) -> None:
     """Fill in the votes' columns, and round all to single precision, in which served scores are kept."""
+    width, first_vote = stacker.width, stacker.width - LANES
     for label in range(stacker.classes):
-        row, votes = scores[label * COLUMNS :], splat(0.0)
+        row, votes = scores[label * width :], splat(0.0)
         for member in range(stacker.window.members):
             votes = multiply_add(load(stacker.weights, member * LANES), row[member], votes)
-        store(row, FIRST_VOTE, minimum(maximum(votes, 0.0), 1.0))
-    for cell in range(stacker.classes * COLUMNS):
+        store(row, first_vote, minimum(maximum(votes, 0.0), 1.0))
+    for cell in range(stacker.classes * width):
         scores[cell] = np.float32(scores[cell])
 
 
 @linked
 def calibrate(stacker: Stacker, scores: Floats, favourite: int, favour: float) -> None:
     """Set `stacker.probabilities`. An exponent of `favour` goes from the votes to the member `favourite`."""
+    width, first_vote = stacker.width, stacker.width - LANES
     confidence, level = 0.0, 1
     for label in range(stacker.classes):
-        confidence = max(confidence, scores[label * COLUMNS + FIRST_VOTE + REPORTED_SPAN])
+        confidence = max(confidence, scores[label * width + first_vote + REPORTED_SPAN])
     for bound in _CONFIDENCES:
         level += confidence > bound
     stacker.level, exponents = level, stacker.exponents
     for label in range(stacker.classes):
         logit = splat(0.0)
-        for column in range(0, COLUMNS, LANES):
-            at = label * COLUMNS + column
-            logs = log2(load(scores, at) + _FLOOR) * (_MEMBER_SCALE if column < FIRST_VOTE else 1.0)
+        for column in range(0, width, LANES):
+            at = label * width + column
+            logs = log2(load(scores, at) + _FLOOR) * (_MEMBER_SCALE if column < first_vote else 1.0)
             store(stacker.logs, at, logs)
             logit = multiply_add(
-                logs, load(exponents, column) + load(exponents, level * COLUMNS + column), logit
+                logs, load(exponents, column) + load(exponents, level * width + column), logit
             )
-        own = stacker.logs[label * COLUMNS :]
-        lead = own[favourite] / _MEMBER_SCALE - own[FIRST_VOTE]
+        own = stacker.logs[label * width :]
+        lead = own[favourite] / _MEMBER_SCALE - own[first_vote]
         stacker.probabilities[label] = total(logit) + stacker.offsets[label] + favour * lead
     softmax(stacker.probabilities, stacker.classes)
 
@@ -140,7 +133,8 @@ def _descend(values: Floats, errors: Floats, slope: Floats, rate: float) -> None
 
 @inlined()
 def _solve_spans(stacker: Stacker) -> None:
-    window, cells = stacker.window, (COLUMNS + 1) * COLUMNS
+    window, width = stacker.window, stacker.width
+    cells = (width + 1) * width
     for span in range(len(SPANS)):
         sums, kept = stacker.sums[span * cells :], 1.0 - _SOLVE_EVERY / SPANS[span]
         for at in range(0, cells, LANES):
@@ -152,7 +146,7 @@ def _solve_spans(stacker: Stacker) -> None:
             # The ridge draws a short span toward the weights of the next longer one, not toward equal ones.
             for member in range(window.members):
                 longer = stacker.weights[member * LANES + span - 1]
-                window.sums[COLUMNS * COLUMNS + member] += _RIDGE * (longer - 1 / window.members)
+                window.sums[width * width + member] += _RIDGE * (longer - 1 / window.members)
         queue_system(window, span)
     solve_queued(window)
     for span in range(len(SPANS)):
@@ -168,19 +162,19 @@ def _solve_spans(stacker: Stacker) -> None:
 def learn_calibration(stacker: Stacker, label: int, weight: float, delay: float) -> None:
     """Learn the scores that were calibrated last."""
     # The later the labels, the less the latest of them say of the rows that are being served now.
-    haste = max(1.0 / (1.0 + delay / 32), 0.01)
-    excess = stacker.probabilities
+    rate_scale = max(1.0 / (1.0 + delay / 32), 0.01)
+    excess, width = stacker.probabilities, stacker.width
     excess[label] -= 1.0
-    for column in range(0, COLUMNS, LANES):
+    for column in range(0, width, LANES):
         slope = splat(0.0)
         for other in range(stacker.classes):
             slope = multiply_add(
-                load(stacker.logs, other * COLUMNS + column), excess[other] * weight * math.log(2.0), slope
+                load(stacker.logs, other * width + column), excess[other] * weight * math.log(2.0), slope
             )
-        for at in (column, stacker.level * COLUMNS + column):
-            _descend(stacker.exponents[at:], stacker.exponent_errors[at:], slope, _RATE * haste)
+        for at in (column, stacker.level * width + column):
+            _descend(stacker.exponents[at:], stacker.exponent_errors[at:], slope, _RATE * rate_scale)
     for c in range(0, stacker.classes, LANES):
-        _descend(stacker.offsets[c:], stacker.offset_errors[c:], load(excess, c) * weight, _RATE * haste)
+        _descend(stacker.offsets[c:], stacker.offset_errors[c:], load(excess, c) * weight, _RATE * rate_scale)
 
 
 @linked

@@ -6,22 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from goowe.learners.base import Steps
+from goowe.learners.base import FORGOTTEN, Steps
 from goowe.learners.rivals import chunk_kernels as kernels
 from goowe.learners.rivals.chunk_kernels import Chunk
 from goowe.learners.rivals.committee import (
-    HUGE,
     MAX_MEMBERS,
     MAX_ROWS,
     BaseModel,
-    Bounds,
     Committee,
     require_choice,
     require_range,
 )
 from goowe.learners.weighting.weights import Window
-from goowe.storage.archive import Arrays
-from goowe.storage.arrays import Saved, prefixed
 
 Floats = NDArray[np.float64]
 
@@ -77,18 +73,16 @@ class Aue2(BaseModel, Committee):
         chunk.keeps_mistakes = bool({self.vote, self.replace} & {"dwm", "error", *_BY_ERRORS})
         chunk.window = Window(self.chunk_size, trees) if keeps_window else Window(1, 1)
         chunk.window.members = 0
-        chunk.labels, chunk.missed = np.zeros((2, self.chunk_size), np.int64)
-        chunk.losses, chunk.punishments = np.zeros((2, chunk.members.width))
-        chunk.mistakes, chunk.past_errors = np.zeros((2, 2, chunk.members.width))
+        chunk.most_members = self.members
         return chunk
 
     def _take(self, steps: Steps, begin: int, end: int, report_every: int, out: Floats) -> None:
-        while (begin := kernels.collect(self._state, *steps, begin, end, report_every, out)) >= 0:
+        while (begin := kernels.collect(self.state, *steps, begin, end, report_every, out)) >= 0:
             self._learn_chunk()
-            kernels.begin_chunk(self._state, report_every > 0)
+            kernels.begin_chunk(self.state, report_every > 0)
 
     def _learn_chunk(self) -> None:
-        chunk, members = self._state, self._state.members
+        chunk, members = self.state, self.state.members
         newcomer_loss = self._cross_validate()
         newcomer = members.count if members.count < self.members else self._weakest(newcomer_loss)
         if self.update:
@@ -107,7 +101,7 @@ class Aue2(BaseModel, Committee):
     def _cross_validate(self) -> float:
         if not self.folds:
             return 0.0
-        chunk, spare = self._state, self.members
+        chunk, spare = self.state, self.members
         chunk.losses[spare] = 0
         for fold in range(self.folds):
             kernels.teach(chunk, spare, True, fold, self.folds)
@@ -115,7 +109,7 @@ class Aue2(BaseModel, Committee):
 
     def _weakest(self, newcomer_loss: float) -> int | None:
         """The member to drop, or None if the newcomer is worse than all."""
-        chunk = self._state
+        chunk = self.state
         match self.replace:
             case "aue2":
                 faults = chunk.losses
@@ -135,7 +129,7 @@ class Aue2(BaseModel, Committee):
         return int(np.lexsort((chunk.members.ids[: self.members], -faults[: self.members]))[0])
 
     def _recruit(self, member: int, loss: float) -> None:
-        chunk, members = self._state, self._state.members
+        chunk, members = self.state, self.state.members
         chunk.punishments[member] = chunk.punishments[: max(members.count, 1)].min()
         chunk.mistakes[:, member] = chunk.past_errors[:, member] = 0
         members.count = max(members.count, member + 1)
@@ -145,7 +139,7 @@ class Aue2(BaseModel, Committee):
         chunk.losses[member] = loss
 
     def _weights(self) -> Floats:
-        chunk, count = self._state, self._state.members.count
+        chunk, count = self.state, self.state.members.count
         match self.vote:
             case "aue2":
                 return 1 / (self._chance_error() + chunk.losses[:count] / self.chunk_size + _TINY)
@@ -157,19 +151,20 @@ class Aue2(BaseModel, Committee):
 
     def _chance_error(self) -> float:
         """The mean squared error of answering with the classes' shares of the chunk."""
-        shares = np.bincount(self._state.labels) / self.chunk_size
+        labels = self.state.labels[self.state.labels != FORGOTTEN]
+        shares = np.bincount(labels) / len(labels)
         return float((shares * (1 - shares) ** 2).sum())
 
     def _errors(self) -> Floats:
         """Learn++.NSE counts a row that the ensemble got right for less: the ensemble's error."""
-        chunk, missed = self._state, int(self._state.missed.sum())
+        chunk, missed = self.state, int(self.state.missed.sum())
         easy = missed / self.chunk_size if self.vote == "learn-nse" and missed else 1.0
         return (easy * chunk.mistakes[0] + chunk.mistakes[1]) / (easy * (self.chunk_size - missed) + missed)
 
     def _weights_by_past_errors(self) -> Floats:
-        members = self._state.members
+        members = self.state.members
         errors = np.clip(self._errors()[: members.count], _TINY, 0.5)
-        weighted, mass = self._state.past_errors[:, : members.count]
+        weighted, mass = self.state.past_errors[:, : members.count]
         age = (members.learned - members.joined[: members.count]) // self.chunk_size
         sigmoid = 1 / (1 + np.exp(-self.slope * (age - self.midpoint)))
         if self.vote == "ensds":
@@ -182,31 +177,6 @@ class Aue2(BaseModel, Committee):
 
     def _most_changes(self, steps: int) -> int:
         return steps // self.chunk_size
-
-    def _fit_classes(self) -> None:
-        super()._fit_classes()
-        self._state.window.widen(self._state.members.forest.classes)
-
-    def _bounds(self) -> Bounds:
-        return {
-            "labels": (0, max(self._state.members.forest.classes - 1, 0)),
-            "missed": (0, 1),
-            **dict.fromkeys(["losses", "mistakes", "punishments", "past_errors"], (0, HUGE)),
-        }
-
-    def to_arrays(self) -> Arrays:
-        return super().to_arrays() | prefixed("window", self._state.window.to_arrays())
-
-    def _load_rest(self, saved: Saved) -> None:
-        chunk, members = self._state, self._state.members
-        saved.require(members.count == min(members.learned // self.chunk_size, self.members), "count")
-        chunk.window.load(saved.part("window"), members.forest.classes)
-        expected = (members.learned, members.count) if chunk.keeps_window else (0, 0)
-        saved.require((chunk.window.rows, chunk.window.members) == expected, "window.rows")
-
-    @property
-    def nbytes(self) -> int:
-        return super().nbytes + int(self._state.window.nbytes)
 
 
 @dataclass(kw_only=True, eq=False)

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from goowe.learners.base import PREDICT
+from goowe.learners.base import FORGOTTEN, PREDICT, kept_labels
 from goowe.learners.rivals.committee import (
+    HUGE,
     Members,
     add_votes,
     choose,
@@ -27,15 +28,18 @@ from goowe.learners.weighting.weights import (
 )
 from goowe.native.simd import LANES, exp2, load, store
 from goowe.native.structs import Floats, Ints, Struct, entry, flat, inlined, inner
+from goowe.storage.archive import Arrays
+from goowe.storage.arrays import Field, Saved, Stateful
 
 # The voting rules whose weights change with every label.
 FIXED, PUNISHED, OPTIMUM, LEAST_OPTIMUM, GREATEST_OPTIMUM = range(5)
 
 
-class Chunk(Struct):
+class Chunk(Struct, Stateful):
     """Labelled row i is kept at i % size, here, in the window and in the forest's slots."""
 
     members: Members
+    most_members: int
     size: int
     live_rule: int
     keeps_window: int  # Whether a rule needs GOOWE's least squares.
@@ -52,6 +56,24 @@ class Chunk(Struct):
         Floats  # (2, width): a weighted sum of a member's errors on past chunks, and the weights' sum
     )
     missed: Ints  # (size): whether the ensemble got the row wrong
+
+    def parts(self) -> dict[str, Stateful]:
+        return {"": self.members, "window": self.window}
+
+    def _fields(self) -> dict[str, Field]:
+        width = self.members.width
+        return {
+            "labels": kept_labels(self.size),
+            "missed": Field((self.size,), 0, 1, np.int64),
+            **dict.fromkeys(["losses", "punishments"], Field((width,), 0, HUGE)),
+            **dict.fromkeys(["mistakes", "past_errors"], Field((2, width), 0, HUGE)),
+        }
+
+    def _check(self, arrays: Arrays, saved: Saved) -> None:
+        members = self.members
+        saved.require(members.count == min(members.learned // self.size, self.most_members), "count")
+        expected = (members.learned, members.count) if self.keeps_window else (0, 0)
+        saved.require((self.window.rows, self.window.members) == expected, "window.rows")
 
 
 @entry()
@@ -162,12 +184,16 @@ def teach(chunk: Chunk, member: int, anew: bool, tested_from: int, tested_every:
         if slot == held_out:
             held_out += tested_every
             continue
+        if chunk.labels[slot] == FORGOTTEN:
+            continue
         if anew and chunk.keeps_window and member < members.count:
             score(forest, member, slot, members.tally)
             for label in range(forest.classes):
                 kept_scores(chunk.window, slot)[label * members.width + member] = members.tally[label]
         learn(forest, member, slot, chunk.labels[slot], 1.0)
     for slot in range(tested_from, chunk.size, tested_every):
+        if chunk.labels[slot] == FORGOTTEN:
+            continue
         score(forest, member, slot, members.tally)
         chunk.losses[member] += (1.0 - members.tally[chunk.labels[slot]]) ** 2
         wrong = first_maximum(members.tally, forest.classes) != chunk.labels[slot]

@@ -1,9 +1,8 @@
 """What the rival ensembles share: trees or Naive Bayes models that vote with weights, and their saving."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
-from typing import Any, ClassVar
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +15,7 @@ from goowe.learners.weighting.weight_log import WeightRecorder, begin_report, re
 from goowe.native.simd import LANES, load, maximum, multiply_add, padded, splat, store, total, where
 from goowe.native.structs import Floats, Ints, Struct, inlined, inner
 from goowe.storage.archive import Arrays
-from goowe.storage.arrays import Saved, enlarged, prefixed
+from goowe.storage.arrays import CLASSES, NO_FEATURES, Field, Saved, Stateful, counter
 
 BASES = ("tree", "naive-bayes")
 MAX_MEMBERS = 1024
@@ -24,10 +23,8 @@ MAX_ROWS = 100_000
 VACANT = -1
 HUGE = 1e18
 
-Bounds = dict[str, tuple[float, float]]
 
-
-class Members(Struct):
+class Members(Struct, Stateful):
     """Member i is the forest's tree i. The forest's last slot holds the row that was predicted last."""
 
     forest: Forest
@@ -51,14 +48,31 @@ class Members(Struct):
 
     def __init__(self, forest: Forest, kind: int, hard: bool) -> None:
         self.forest, self.log, self.kind, self.hard = forest, WeightRecorder(), kind, hard
-        self.width = width = padded(forest.size)
-        self.ids, self.joined = np.full(width, VACANT, np.int64), np.zeros(width, np.int64)
-        self.weights, self.choices, self.class_counts = np.zeros(width), np.zeros(width), np.zeros(0)
+        self.width = padded(forest.size)
+        self.widen(NO_FEATURES, 0)
 
-    def fit_classes(self) -> None:
-        classes = self.forest.classes
-        self.class_counts = enlarged(self.class_counts, (classes,))
-        self.scores, self.tally = np.zeros((classes, self.width)), np.zeros(classes)
+    def parts(self) -> dict[str, Stateful]:
+        return {"forest": self.forest}
+
+    def _fields(self) -> dict[str, Field]:
+        return {
+            "count": counter(self.forest.size),
+            "learned": counter(),
+            "recruits": counter(),
+            "ids": Field((self.width,), VACANT, HUGE, np.int64, VACANT),
+            "joined": Field((self.width,), 0, HUGE, np.int64),
+            "weights": Field((self.width,), -HUGE, HUGE),
+            "class_counts": Field((CLASSES,), 0, HUGE),
+        }
+
+    def _check(self, arrays: Arrays, saved: Saved) -> None:
+        saved.require(arrays["class_counts"].sum() <= arrays["learned"], "class_counts")
+        saved.require(len(arrays["class_counts"]) or not arrays["learned"], "learned")
+        saved.require(arrays["ids"][arrays["count"] :] == VACANT, "ids")
+
+    def _prepare(self) -> None:
+        self.scores, self.tally = np.zeros((self.classes, self.width)), np.zeros(self.classes)
+        self.choices = np.zeros(self.width)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -101,19 +115,15 @@ def require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
 class Committee(Learner):
     """A subclass's fields are its settings. Its state is a Struct with `members`, and arrays of its own."""
 
-    member_kinds: ClassVar[tuple[str, ...]] = BASES
+    member_kinds = BASES
     seed: int = 1
 
     def __post_init__(self) -> None:
-        self._state: Any = self._new_state()
-        self._fit_classes()
+        self.state: Any = self._new_state()
+        self.widen(NO_FEATURES, 0)
 
     @abstractmethod
-    def _new_state(self) -> Struct: ...
-
-    @abstractmethod
-    def _bounds(self) -> Bounds:
-        """The arrays of the state to save, each with its least and greatest sound value."""
+    def _new_state(self) -> Stateful: ...
 
     @abstractmethod
     def _most_changes(self, steps: int) -> int:
@@ -124,22 +134,12 @@ class Committee(Learner):
         self, steps: Steps, begin: int, end: int, report_every: int, out: NDArray[np.float64]
     ) -> None: ...
 
-    def _fit_classes(self) -> None:
-        self._state.members.fit_classes()
-
-    def _load_rest(self, saved: Saved) -> None:
-        """Load and check whatever `_bounds` does not cover."""
-
     @property
     def settings(self) -> dict[str, int | float | str | bool]:
         return asdict(self)
 
-    def widen(self, nominal: NDArray[np.bool_], classes: int) -> None:
-        self._state.members.forest.widen(nominal, classes)
-        self._fit_classes()
-
     def run(self, steps: Steps, report_every: int = 100) -> Outcome:
-        members, count = self._state.members, len(steps.label)
+        members, count = self.state.members, len(steps.label)
         probabilities = np.empty((np.count_nonzero(steps.label == PREDICT), len(members.tally)))
         if report_every:
             members.log.reserve(count // report_every + self._most_changes(count) + 2, members.width)
@@ -147,46 +147,6 @@ class Committee(Learner):
         for begin, end in members.forest.stretches(steps):
             self._take(steps, begin, end, report_every, probabilities)
         return Outcome(probabilities, members.log.take())
-
-    def _saved_parts(self) -> list[tuple[Struct, Bounds]]:
-        members = self._state.members
-        common: Bounds = {
-            "count": (0, members.forest.size),
-            "learned": (0, HUGE),
-            "recruits": (0, HUGE),
-            "ids": (VACANT, HUGE),
-            "joined": (0, HUGE),
-            "weights": (-HUGE, HUGE),
-            "class_counts": (0, HUGE),
-        }
-        return [(members, common), (self._state, self._bounds())]
-
-    def to_arrays(self) -> Arrays:
-        arrays = {
-            name: np.array(getattr(part, name)) for part, names in self._saved_parts() for name in names
-        }
-        return arrays | prefixed("forest", self._state.members.forest.to_arrays())
-
-    def load_arrays(self, arrays: Mapping[str, NDArray[Any]]) -> None:
-        saved, loaded = Saved(arrays), replace(self)
-        members = loaded._state.members
-        members.forest.load(saved.part("forest"))
-        saved.require(members.forest.size == self._state.members.forest.size, "forest.nodes")
-        loaded._fit_classes()
-        for part, names in loaded._saved_parts():
-            for name, bounds in names.items():
-                like = np.asarray(getattr(part, name))
-                array = saved.take(name, like.dtype, like.shape, *bounds)
-                setattr(part, name, array if array.ndim else array.item())
-        saved.require(members.class_counts.sum() == members.learned, "class_counts")
-        saved.require(members.ids[members.count :] == VACANT, "ids")
-        loaded._load_rest(saved)
-        self._state = loaded._state
-
-    @property
-    def nbytes(self) -> int:
-        own = [np.asarray(getattr(part, name)) for part, names in self._saved_parts() for name in names]
-        return int(self._state.members.forest.nbytes) + sum(array.nbytes for array in own)
 
 
 @inner()
@@ -245,11 +205,13 @@ def add_votes(members: Members, out: Floats) -> float:
 def vote(members: Members, out: Floats) -> None:
     """Write each class's share of the votes. No weight may be negative."""
     mass, classes = add_votes(members, out), members.forest.classes
+    if not mass > 0:
+        mass = 0.0
+        for label in range(classes):
+            out[label] = members.class_counts[label]
+            mass += out[label]
     for label in range(classes):
-        if mass > 0:
-            out[label] /= mass
-        else:
-            out[label] = members.class_counts[label] / members.learned if members.learned else 1 / classes
+        out[label] = out[label] / mass if mass > 0 else 1 / classes
 
 
 @inlined()

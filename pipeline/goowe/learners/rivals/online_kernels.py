@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from goowe.learners.adwin import ADWIN_SIZE, adwin_add, adwin_mean, adwin_reset
-from goowe.learners.base import PREDICT
+from goowe.learners.adwin import ADWIN_SIZE, adwin_add, adwin_mean, adwin_reset, detectors_are_sound
+from goowe.learners.base import FORGOTTEN, PREDICT
 from goowe.learners.rivals.committee import (
     VACANT,
     Members,
@@ -22,14 +22,17 @@ from goowe.learners.rivals.committee import (
 from goowe.learners.trees.tree import learn, reset_tree, score
 from goowe.learners.weighting.weight_log import report_is_due
 from goowe.native.simd import LANES, load, log2, store, where
+from goowe.native.splitmix import top_bits
 from goowe.native.structs import Floats, Ints, Struct, entry, flat, inlined, inner
+from goowe.storage.archive import Arrays
+from goowe.storage.arrays import Field, Saved, Stateful
 
 ALONE, BAGGING, LEVERAGING, BOOSTING, DWM, OAUE = range(6)
 
 _TINY = 1e-9
 
 
-class Online(Struct):
+class Online(Struct, Stateful):
     members: Members
     rule: int
     seed: int
@@ -48,6 +51,24 @@ class Online(Struct):
     losses: Floats  # (period + 1, width): squared errors over the window, then their sums
     labels: Ints  # (period)
     chance_error: float
+
+    def __init__(self, rule: int, members: Members, founders: int, fields: dict[str, Field]) -> None:
+        """`fields` are those that the rule uses."""
+        self.rule, self.members, self.rate, self._declared = rule, members, 1.0, fields
+        members.count = members.recruits = founders
+        members.ids[:founders], members.weights[:founders] = np.arange(founders), 1
+
+    def parts(self) -> dict[str, Stateful]:
+        return {"": self.members}
+
+    def _fields(self) -> dict[str, Field]:
+        return self._declared
+
+    def _check(self, arrays: Arrays, saved: Saved) -> None:
+        members = self.members
+        saved.require(members.count and members.ids[members.count - 1] != VACANT, "count")
+        saved.require(members.weights.min() >= 0 and members.weights[: members.count].max() > 0, "weights")
+        saved.require(self.rule != LEVERAGING or detectors_are_sound(arrays["detectors"]), "detectors")
 
 
 @entry()
@@ -115,12 +136,8 @@ def _row_weight(online: Online, member: int, rate: float) -> float:
     """Oza's Poisson draw. It follows from the seed, the row and the member, so it has no state."""
     if online.rule not in (BAGGING, LEVERAGING, BOOSTING):
         return 0.0 if online.members.ids[member] == VACANT else 1.0
-    # SplitMix64.
     place = online.seed + online.members.learned * online.members.count + member
-    bits = np.uint64(place) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    uniform = (np.int64(bits >> np.uint64(12)) + 0.5) * 2.0**-52
+    uniform = (top_bits(place, 12) + 0.5) * 2.0**-52
     if rate > 100:
         # Tukey's approximation to the normal quantile.
         return np.floor(rate + 0.5 + math.sqrt(rate) * 4.91 * (uniform**0.14 - (1 - uniform) ** 0.14))
@@ -222,7 +239,8 @@ def _promote_candidate(online: Online) -> None:
     for label in range(members.forest.classes):
         members.tally[label] = 0.0
     for place in range(period):
-        members.tally[online.labels[place]] += 1 / period
+        if online.labels[place] != FORGOTTEN:
+            members.tally[online.labels[place]] += 1 / period
     online.chance_error = 0.0
     for label in range(members.forest.classes):
         online.chance_error += members.tally[label] * (1 - members.tally[label]) ** 2

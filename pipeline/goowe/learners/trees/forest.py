@@ -12,18 +12,19 @@ only as they fill, so nothing grows during a kernel.
 import math
 import mmap
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from goowe.errors import GooweError
 from goowe.learners.base import PREDICT, Steps
-from goowe.learners.trees import forest_arrays, layout
+from goowe.learners.trees import forest_arrays, layout, saved_forest
+from goowe.learners.trees.forest_arrays import ForestArrays
 from goowe.native.simd import LANES, padded
-from goowe.native.structs import Floats, Ints, SmallInts, Struct, entry, flat, inlined, linked
+from goowe.native.structs import Floats, Ints, entry, flat, inlined, linked
 from goowe.storage.archive import Arrays
-from goowe.storage.arrays import Saved
+from goowe.storage.arrays import NO_FEATURES, Field, Kept, Saved, Stateful
 
 MAX_MEMORY_MB = 16384
 # Larger numbers are stand-ins for "none" in practice, and one of them would swamp a leaf's statistics.
@@ -51,7 +52,7 @@ def _code_room(bound: Ints, rows: int) -> Ints:
     return np.minimum(bound, most)
 
 
-class Forest(Struct, short_loops=True):
+class Forest(ForestArrays, short_loops=True):
     """`trees` trees, and `slots` places for the rows that they score and learn.
 
     The first `kept_slots` slots are state: they are saved and widened with the trees, which suits a chunk.
@@ -59,43 +60,6 @@ class Forest(Struct, short_loops=True):
     With an infinite `grace_period` a tree never splits, and if it is not `adaptive` it is plain Naive Bayes.
     These four settings can also be set for one tree, as in `forest.trees[3]["grace_period"]`.
     """
-
-    size: int  # Trees.
-    slots: int
-    features: int
-    classes: int
-    class_width: int  # Classes, rounded up to whole vectors.
-    numeric_width: int  # Numeric features, likewise.
-    nominals: int
-    node_room: int  # For each tree.
-    block_room: int  # For each tree.
-    block_size: int
-    ranges_at: int  # Where the parts of a block start: see layout.py.
-    gaussians_at: int
-    table_at: int
-    row_size: int
-
-    trees: Annotated[NDArray[Any], layout.TREE]
-    nodes: Annotated[NDArray[Any], layout.NODE]  # (size, node_room)
-    votes: Floats  # (size, node_room, class_width): a leaf's weight by class, with what it inherited
-    blocks: Floats  # (size, block_room, block_size): the statistics of the leaves that are switched on
-    ignored: Floats  # (size, numeric_width + nominals): NaN for a feature that the tree does without, or 0
-
-    numeric_features: Ints
-    nominal_features: Ints
-    position: Ints  # Of each feature in a row of `ignored`.
-    code_bound: Ints  # For each nominal feature, a power of two above the codes learned so far.
-    code_room: Ints  # The codes that a leaf's table has rows for: as many, if memory allows.
-    smoothing: Floats  # The weight that each of its values starts with, for each class at a leaf.
-    first_code: Ints  # The table's row for its code 0. Row 0 stands for no value, and is all zeros.
-
-    rows: Floats  # (slots, row_size): the numeric values, whether one is missing, then all values as given
-    cells: SmallInts  # (slots, nominals): where each nominal value's counts are in a block
-    reached: SmallInts  # (slots, size): the node that the row is known to reach
-    verdicts: SmallInts  # (slots, size): the class that Naive Bayes chose there, or NO_VERDICT
-    scratch: Floats
-    winners: Floats  # (size), scratch
-    by_majority: Ints  # (size), scratch
 
     def __init__(
         self,
@@ -114,21 +78,16 @@ class Forest(Struct, short_loops=True):
             )
         if not 0 < memory_mb <= MAX_MEMORY_MB:
             raise GooweError(f"memory_mb must be above 0 and at most {MAX_MEMORY_MB}, not {memory_mb}.")
-        self.slots, self.kept_slots, self.memory_mb = slots, kept_slots, memory_mb
+        self.size, self.slots, self.kept_slots, self.memory_mb = trees, slots, kept_slots, memory_mb
         self.new_tree = np.array((1, 0, grace_period, confidence, tie_threshold, adaptive), layout.TREE)
-        self._unpack(forest_arrays.nothing(self), trees, np.zeros(0, np.bool_), 0, np.zeros(0, np.int64))
+        self._become({"rows": np.zeros((kept_slots, 0)), "code_room": np.zeros(0, np.int64)}, NO_FEATURES, 0)
 
     def widen(self, nominal: NDArray[np.bool_], classes: int) -> None:
         """Take in new features, which every tree uses until `use_feature` says otherwise, and classes."""
         if len(nominal) == self.features and _class_room(classes) == _class_room(self.classes):
             self.classes = classes
-            return
-        added = np.full(np.count_nonzero(nominal) - self.nominals, 2, np.int64)
-        self._unpack(self.to_arrays(), self.size, nominal, classes, np.append(self.code_bound, added))
-
-    def add_trees(self, count: int) -> None:
-        """Add empty trees after the others, whose shares of the memory shrink."""
-        self._unpack(self.to_arrays(), self.size + count, self.nominal, self.classes, self.code_bound)
+        else:
+            super().widen(nominal, classes)
 
     def stretches(self, steps: Steps) -> Iterator[tuple[int, int]]:
         """Cut the steps where a lesson brings a category that needs more room, and make that room."""
@@ -147,19 +106,24 @@ class Forest(Struct, short_loops=True):
             bound = np.maximum(self.code_bound, 2 ** np.frexp(codes)[1].astype(np.int64))
             if (bound == self.code_bound).all() or bound.max() > layout.MAX_CODE_ROOM:
                 raise ValueError(f"Step {end} has a class or a category's code that is out of range.")
-            self._unpack(self.to_arrays(), self.size, self.nominal, self.classes, bound)
+            self._lay_out(self._pack(), bound)
             begin = end
         yield begin, count
 
-    def to_arrays(self) -> Arrays:
+    def _fields(self) -> dict[str, Field]:
+        return saved_forest.fields(self.size, self.kept_slots)
+
+    def _pack(self) -> Arrays:
         return forest_arrays.pack(self)
 
-    def load(self, saved: Saved) -> None:
-        """Become the forest that `to_arrays` gave, with its number of trees, features and classes."""
-        arrays = forest_arrays.check(saved, self.kept_slots)
-        self._unpack(
-            arrays, len(arrays["nodes"]), arrays["nominal"], int(arrays["classes"]), arrays["code_room"]
-        )
+    def _unpack(self, arrays: Arrays) -> None:
+        self._lay_out(arrays, arrays["code_room"])
+
+    def _keep(self, arrays: Arrays, kept: Kept) -> Arrays:
+        return super()._keep(*saved_forest.prune(arrays, kept))
+
+    def _check(self, arrays: Arrays, saved: Saved) -> None:
+        saved_forest.check(arrays, saved)
 
     @property
     def nbytes(self) -> int:
@@ -168,24 +132,17 @@ class Forest(Struct, short_loops=True):
         return nodes + blocks + self.rows.nbytes + self.cells.nbytes + 2 * self.reached.nbytes
 
     def __getstate__(self) -> dict[str, Any]:
-        names = "slots", "kept_slots", "memory_mb", "new_tree"
+        names = "size", "nominal", "classes", "slots", "kept_slots", "memory_mb", "new_tree"
         return {name: getattr(self, name) for name in names} | {"arrays": self.to_arrays()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({name: value for name, value in state.items() if name != "arrays"})
-        self.load(Saved(state["arrays"]))
+        self._become(state["arrays"], self.nominal, self.classes)
 
-    def _unpack(
-        self, arrays: Arrays, size: int, nominal: NDArray[np.bool_], classes: int, bound: Ints
-    ) -> None:
-        """Lay the arrays out for a shape that is at least that of `arrays`, and fill them."""
-        self.size, self.features, self.classes, self.class_width = (
-            size,
-            len(nominal),
-            classes,
-            padded(classes),
-        )
-        self.nominal = np.array(nominal, np.bool_)
+    def _lay_out(self, arrays: Arrays, bound: Ints) -> None:
+        """Make room for codes below `bound`, and fill in the packed arrays."""
+        size, nominal, classes = self.size, self.nominal, self.classes
+        self.class_width = padded(classes)
         self.numeric_features, self.nominal_features = np.flatnonzero(~self.nominal), np.flatnonzero(nominal)
         self.numeric_width, self.nominals = padded(len(self.numeric_features)), len(self.nominal_features)
         self.position = (
@@ -218,8 +175,13 @@ class Forest(Struct, short_loops=True):
         self.scratch = np.zeros(max((LANES + 1) * self.class_width, 3 * layout.THRESHOLDS * LANES))
         self.winners = np.zeros(padded(size))
         self.by_majority = np.zeros(size, np.int64)
-        _stage_all(self, forest_arrays.unpack_rows(self, arrays))
+        _stage_all(self, arrays["rows"])
         forest_arrays.unpack_trees(self, arrays)
+
+
+def forests_in(state: Stateful) -> Iterator[Forest]:
+    for part in state.parts().values():
+        yield from [part] if isinstance(part, Forest) else forests_in(part)
 
 
 @inlined()

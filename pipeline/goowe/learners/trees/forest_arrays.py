@@ -1,26 +1,62 @@
-"""A forest as compact named arrays, which hold nothing derived and no trace of where things lay in memory."""
+"""A forest's arrays in memory, and the way to and from the compact ones of saved_forest.py."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from goowe import limits
 from goowe.learners.trees import layout
+from goowe.learners.trees.saved_forest import EMPTY_GAUSSIAN, places
 from goowe.native.simd import LANES
+from goowe.native.structs import Floats, Ints, SmallInts, Struct
 from goowe.storage.archive import Arrays
-from goowe.storage.arrays import Saved, enlarged
-
-if TYPE_CHECKING:
-    from goowe.learners.trees.forest import Forest
+from goowe.storage.arrays import Stateful
 
 _SETTINGS = "grace_period", "confidence", "tie_threshold", "adaptive"
 _NODE_FIELDS = "threshold", "waited", "feature", "child", "test", "branches", "fallback"
-_EMPTY_GAUSSIAN = np.array([0, 0, 0, layout.NO_LOW, layout.NO_HIGH])
-_HEAVIEST = 1e18
 
 
-def _gaussians(forest: "Forest") -> NDArray[np.float64]:
+class ForestArrays(Struct, Stateful):
+    """The fields of a Forest."""
+
+    size: int  # Trees.
+    slots: int
+    kept_slots: int
+    class_width: int  # Classes, rounded up to whole vectors.
+    numeric_width: int  # Numeric features, likewise.
+    nominals: int
+    node_room: int  # For each tree.
+    block_room: int  # For each tree.
+    block_size: int
+    ranges_at: int  # Where the parts of a block start: see layout.py.
+    gaussians_at: int
+    table_at: int
+    row_size: int
+
+    trees: Annotated[NDArray[Any], layout.TREE]
+    nodes: Annotated[NDArray[Any], layout.NODE]  # (size, node_room)
+    votes: Floats  # (size, node_room, class_width): a leaf's weight by class, with what it inherited
+    blocks: Floats  # (size, block_room, block_size): the statistics of the leaves that are switched on
+    ignored: Floats  # (size, numeric_width + nominals): NaN for a feature that the tree does without, or 0
+
+    numeric_features: Ints
+    nominal_features: Ints
+    position: Ints  # Of each feature in a row of `ignored`.
+    code_bound: Ints  # For each nominal feature, a power of two above the codes learned so far.
+    code_room: Ints  # The codes that a leaf's table has rows for: as many, if memory allows.
+    smoothing: Floats  # The weight that each of its values starts with, for each class at a leaf.
+    first_code: Ints  # The table's row for its code 0. Row 0 stands for no value, and is all zeros.
+
+    rows: Floats  # (slots, row_size): the numeric values, whether one is missing, then all values as given
+    cells: SmallInts  # (slots, nominals): where each nominal value's counts are in a block
+    reached: SmallInts  # (slots, size): the node that the row is known to reach
+    verdicts: SmallInts  # (slots, size): the class that Naive Bayes chose there, or NO_VERDICT
+    scratch: Floats
+    winners: Floats  # (size), scratch
+    by_majority: Ints  # (size), scratch
+
+
+def _gaussians(forest: ForestArrays) -> NDArray[np.float64]:
     """A view: (trees, blocks, classes, vectors, LANES, the parts from MEAN on)."""
     shape = forest.size, forest.block_room, forest.classes, forest.numeric_width // LANES
     size = forest.classes * layout.GAUSSIAN_PARTS * forest.numeric_width
@@ -28,18 +64,8 @@ def _gaussians(forest: "Forest") -> NDArray[np.float64]:
     return parts.reshape(*shape, layout.GAUSSIAN_PARTS, LANES)[..., 1:, :].swapaxes(-1, -2)
 
 
-def _places(counts: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """For the items of all groups in a row: each one's group, and its place in that group."""
-    group = np.repeat(np.arange(len(counts)), counts)
-    return group, np.arange(len(group)) - (np.cumsum(counts) - counts)[group]
-
-
-def nothing(forest: "Forest") -> Arrays:
-    return {"rows": np.zeros((forest.kept_slots, 0))}
-
-
-def pack(forest: "Forest") -> Arrays:
-    tree, node = _places(forest.trees["nodes"])
+def pack(forest: ForestArrays) -> Arrays:
+    tree, node = places(forest.trees["nodes"])
     nodes = forest.nodes[tree, node]
     is_leaf, active = nodes["test"] == layout.LEAF, nodes["block"] != layout.NO_BLOCK
     owner, block = tree[active], nodes["block"][active]
@@ -48,12 +74,10 @@ def pack(forest: "Forest") -> Arrays:
     gaussians = _gaussians(forest)[owner[leaf], block[leaf], label]
     tables = forest.blocks[owner, block, forest.table_at :]
     table, cell = np.nonzero(tables)
-    feature, code = _places(forest.code_room)
+    feature, code = places(forest.code_room)
     row_by_bound = (np.cumsum(forest.code_bound) - forest.code_bound)[feature] + code
     kept, values_at = forest.kept_slots, forest.numeric_width + 1
     return {
-        "nominal": forest.nominal.copy(),
-        "classes": np.array(forest.classes, np.int64),
         "code_room": forest.code_bound.copy(),
         "nodes": forest.trees["nodes"].copy(),
         **{name: forest.trees[name].copy() for name in _SETTINGS},
@@ -76,21 +100,17 @@ def pack(forest: "Forest") -> Arrays:
     }
 
 
-def unpack_rows(forest: "Forest", arrays: Arrays) -> NDArray[np.float64]:
-    return enlarged(arrays["rows"], (forest.kept_slots, forest.features), np.nan)
-
-
-def unpack_trees(forest: "Forest", arrays: Arrays) -> None:
+def unpack_trees(forest: ForestArrays, arrays: Arrays) -> None:
     """Fill a forest that is newly laid out. What no longer fits the memory limit is pruned."""
     if "nodes" not in arrays:
         return
     trees, features = arrays["uses"].shape
-    classes = int(arrays["classes"])
+    classes = forest.classes
     for name in _SETTINGS:
         forest.trees[name][:trees] = arrays[name]
     forest.ignored[:trees, forest.position[:features]] = np.where(arrays["uses"], 0, np.nan)
 
-    tree, node = _places(arrays["nodes"])
+    tree, node = places(arrays["nodes"])
     nodes = np.full(len(node), layout.NEW_LEAF)
     for name in _NODE_FIELDS:
         nodes[name] = arrays[name]
@@ -103,7 +123,7 @@ def unpack_trees(forest: "Forest", arrays: Arrays) -> None:
     active = np.flatnonzero(arrays["active"])
     promise = np.where(fits, votes.sum(axis=1) - votes.max(axis=1, initial=0), -1)[active]
     block = np.empty(len(active), np.int64)
-    block[np.lexsort((-promise, tree[active]))] = _places(np.bincount(tree[active]))[1]
+    block[np.lexsort((-promise, tree[active]))] = places(np.bincount(tree[active]))[1]
     block[(block >= forest.block_room) | ~fits[active]] = layout.NO_BLOCK
     nodes["block"][active] = block
 
@@ -129,7 +149,7 @@ def _undo_latest_splits(
 
 
 def _unpack_blocks(
-    forest: "Forest",
+    forest: ForestArrays,
     arrays: Arrays,
     tree: NDArray[np.int64],
     node: NDArray[np.int64],
@@ -142,80 +162,23 @@ def _unpack_blocks(
         arrays["lead"],
         layout.ALL_STALE,
     )
-    head[:, layout.HEADER : layout.HEADER + int(arrays["classes"])] = arrays["seen"]
+    head[:, layout.HEADER : layout.HEADER + forest.classes] = arrays["seen"]
     head[:, forest.ranges_at :] = np.tile(
         np.repeat([layout.NO_LOW, layout.NO_HIGH, 0], LANES), forest.numeric_width // LANES
     )
     forest.blocks[tree[stays], block[stays], : forest.gaussians_at] = head[stays]
 
     leaf, label = np.nonzero(arrays["seen"])
-    gaussians = np.tile(_EMPTY_GAUSSIAN, (len(leaf), forest.numeric_width, 1))
+    gaussians = np.tile(EMPTY_GAUSSIAN, (len(leaf), forest.numeric_width, 1))
     gaussians[:, : arrays["gaussians"].shape[1]] = arrays["gaussians"]
     gaussians = gaussians.reshape(len(leaf), forest.numeric_width // LANES, LANES, 5)
     kept = stays[leaf]
     _gaussians(forest)[tree[leaf[kept]], block[leaf[kept]], label[kept]] = gaussians[kept]
 
-    feature, code = (column[arrays["count_row"]] for column in _places(arrays["code_room"]))
+    feature, code = (column[arrays["count_row"]] for column in places(arrays["code_room"]))
     kept = stays[arrays["count_leaf"]] & (code < forest.code_room[feature])
     leaf, label = arrays["count_leaf"][kept], arrays["count_class"][kept]
     row = (forest.first_code[feature] + code)[kept]
     forest.blocks[tree[leaf], block[leaf], forest.table_at + row * forest.class_width + label] = arrays[
         "counts"
     ][kept]
-
-
-def check(saved: Saved, kept_slots: int) -> Arrays:
-    """The arrays of `pack`, once it is certain that no kernel can loop or leave its memory over them."""
-    arrays: Arrays = {}
-
-    def take(name: str, *checks: Any, **options: Any) -> NDArray[Any]:
-        arrays[name] = saved.take(name, *checks, **options)
-        return arrays[name]
-
-    nominal = take("nominal", np.bool_, (None,))
-    features, nominals = len(nominal), int(nominal.sum())
-    saved.require(features <= limits.MAX_FEATURES, "nominal")
-    classes = int(take("classes", np.int64, (), 0, limits.MAX_CLASSES))
-    codes = int(take("code_room", np.int64, (nominals,), 2, layout.MAX_CODE_ROOM).sum())
-    sizes = take("nodes", np.int64, (None,), 1, 2**31 - 1)
-    trees, total = len(sizes), int(sizes.sum())
-    take("grace_period", np.float64, (trees,), 1, np.inf)
-    take("confidence", np.float64, (trees,), 0, 1)
-    take("tie_threshold", np.float64, (trees,), 0, 1)
-    take("adaptive", np.int64, (trees,), 0, 1)
-    take("uses", np.bool_, (trees, features))
-
-    is_leaf = take("test", np.uint8, (total,), layout.LEAF, layout.BY_CODE) == layout.LEAF
-    take("threshold", np.float64, (total,))
-    take("waited", np.float64, (total,), 0, _HEAVIEST)
-    feature = take("feature", np.int32, (total,), 0)
-    child = take("child", np.int32, (total,), 0, total)
-    branches = take("branches", np.uint8, (total,), 0, layout.MAX_BRANCHES)
-    fallback = take("fallback", np.uint8, (total,))
-    tree, node = _places(sizes)
-    saved.require(np.where(is_leaf, feature == 0, feature < features), "feature")
-    saved.require(np.where(is_leaf, branches == 0, (branches >= 2) & (fallback < branches)), "branches")
-    saved.require(np.where(is_leaf, child == 0, (child > node) & (child + branches <= sizes[tree])), "child")
-    parent, branch = _places(branches.astype(np.int64))
-    parents = np.bincount(parent - node[parent] + child[parent] + branch, minlength=total)
-    saved.require(parents == (node > 0), "child")
-
-    active = take("active", np.bool_, (total,))
-    saved.require(is_leaf[active], "active")
-    votes = take("votes", np.float64, (int(is_leaf.sum()), classes), 0, _HEAVIEST)
-    leaves = len(take("lead", np.float64, (int(active.sum()),)))
-    seen = take("seen", np.float64, (leaves, classes), 0, _HEAVIEST)
-    saved.require((seen <= votes[active[is_leaf]]).all() and seen.any(axis=1).all(), "seen")
-    gaussians = take("gaussians", np.float64, (np.count_nonzero(seen), features - nominals, 5), -1e80, 1e80)
-    saved.require(
-        (gaussians[..., 1:3] >= 0).all() and (abs(gaussians[..., [0, 1, 3, 4]]) <= 1e31).all(), "gaussians"
-    )
-    counts = len(take("counts", np.float64, (None,), 0, _HEAVIEST))
-    take("count_leaf", np.int32, (counts,), 0, leaves - 1)
-    take("count_row", np.int32, (counts,), 0, codes - 1)
-    take("count_class", np.uint8, (counts,), 0, classes - 1)
-
-    take("rows", np.float64, (kept_slots, features), missing=True)
-    saved.require(take("reached", np.int32, (kept_slots, trees), 0) < sizes, "reached")
-    take("verdicts", np.int32, (kept_slots, trees), layout.NO_VERDICT, classes - 1)
-    return arrays

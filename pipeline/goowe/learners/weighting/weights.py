@@ -6,6 +6,7 @@ kind. The columns past `window.members` are ignored, but must be finite.
 
 import numpy as np
 
+from goowe.learners.base import FORGOTTEN, kept_labels
 from goowe.native.simd import (
     LANES,
     WIDE_LANES,
@@ -19,13 +20,13 @@ from goowe.native.simd import (
 )
 from goowe.native.structs import Floats, Ints, Struct, flat, inlined, inner, linked
 from goowe.storage.archive import Arrays
-from goowe.storage.arrays import Saved, enlarged
+from goowe.storage.arrays import CLASSES, NO_FEATURES, Axis, Field, Kept, Saved, Stateful, counter, enlarged
 
 # Against a diagonal of some hundreds, this changes only weights that the rows leave undecided.
 TINY_RIDGE = 1e-6
 
 
-class Window(Struct, short_loops=True):
+class Window(Struct, Stateful, short_loops=True):
     """The latest rows' scores and classes, with A and d (Equations 6 and 7) over the last `length` of them.
 
     The weights solve (A + ridge I) w = d + ridge / members: the ridge draws them toward equal weights.
@@ -35,11 +36,10 @@ class Window(Struct, short_loops=True):
     history: int  # Rows kept, at least `length`. Row number i is kept at i % history.
     members: int  # The members in use, which are the first columns. After raising it, `rebuild`.
     width: int  # The most members, rounded up to whole vectors.
-    classes: int
     rows: int  # Rows added so far.
     ridge: float
     scores: Floats  # (history, classes, width)
-    labels: Ints
+    labels: Ints  # A FORGOTTEN row has scores of 0.
     sums: Floats  # (width + 1, width): the lower triangle of A, then d
     systems: Floats  # (width + 1, width, WIDE_LANES): copies of `sums` that wait to be solved together
     scaled: Floats  # (width, WIDE_LANES), scratch
@@ -48,44 +48,55 @@ class Window(Struct, short_loops=True):
 
     def __init__(self, length: int, members: int, ridge: float = TINY_RIDGE, history: int = 0) -> None:
         self.length, self.history, self.ridge = length, max(length, history), max(ridge, TINY_RIDGE)
-        self.members, self.width = members, padded(members)
-        self.scores = np.zeros((self.history, 0, self.width))
-        self.labels = np.zeros(self.history, np.int64)
-        self.sums = np.zeros((self.width + 1, self.width))
+        self._most_members, self.width = members, padded(members)
         self.systems = np.zeros((self.width + 1, self.width, WIDE_LANES))
         self.scaled = np.zeros((self.width, WIDE_LANES))
         self.solutions = np.zeros((self.width, WIDE_LANES))
         self.weights = np.zeros(self.width)
-        self._most_members = members
+        self.widen(NO_FEATURES, 0)
 
-    def widen(self, classes: int) -> None:
-        self.scores = enlarged(self.scores[: self.rows], (self.history, classes, self.width))
-        self.classes = classes
+    def _fields(self) -> dict[str, Field]:
+        rows, members = Axis("rows"), Axis("members")
+        return {
+            "rows": counter(),
+            "members": counter(self._most_members, start=self._most_members),
+            "scores": Field((rows, CLASSES, members), -1e6, 1e6),
+            "labels": kept_labels(rows),
+            "a": Field((members, members), -1e20, 1e20),
+            "d": Field((members,), -1e20, 1e20),
+        }
 
-    def to_arrays(self) -> Arrays:
+    def _pack(self) -> Arrays:
         return {
             "rows": np.array(self.rows, np.int64),
             "members": np.array(self.members, np.int64),
-            "scores": self.scores[: self.rows, :, : self.members].copy(),
-            "labels": self.labels[: self.rows].copy(),
-            "a": self.sums[: self.members, : self.members].copy(),
-            "d": self.sums[-1, : self.members].copy(),
+            "scores": self.scores[: self.rows, :, : self.members],
+            "labels": self.labels[: self.rows],
+            "a": self.sums[: self.members, : self.members],
+            "d": self.sums[-1, : self.members],
         }
 
-    def load(self, saved: Saved, classes: int) -> None:
-        rows, members = saved.count("rows"), saved.count("members", high=self._most_members)
-        kept = min(rows, self.history)
-        scores = saved.take("scores", np.float64, (kept, classes, members), -1e6, 1e6)
-        labels = saved.take("labels", np.int64, (kept,), 0, classes - 1)
-        sums = enlarged(saved.take("a", np.float64, (members, members), -1e20, 1e20), self.sums.shape)
-        sums[-1, :members] = saved.take("d", np.float64, (members,), -1e20, 1e20)
-        self.rows, self.members, self.classes, self.sums = rows, members, classes, sums
-        self.scores = enlarged(scores, (self.history, classes, self.width))
-        self.labels = enlarged(labels, (self.history,))
+    def _unpack(self, arrays: Arrays) -> None:
+        self.rows, self.members = int(arrays["rows"]), int(arrays["members"])
+        self.scores = enlarged(arrays["scores"], (self.history, self.classes, self.width))
+        self.labels = enlarged(arrays["labels"], (self.history,))
+        self.sums = enlarged(arrays["a"], (self.width + 1, self.width))
+        self.sums[-1, : len(arrays["d"])] = arrays["d"]
 
-    @property
-    def nbytes(self) -> int:
-        return self.scores.nbytes + self.labels.nbytes + self.sums.nbytes + self.systems.nbytes
+    def _keep(self, arrays: Arrays, kept: Kept) -> Arrays:
+        arrays = super()._keep(arrays, kept)
+        if len(kept["classes"]) < self.classes:
+            scores, labels = arrays["scores"], arrays["labels"]
+            scores[labels == FORGOTTEN] = 0
+            latest = np.arange(max(self.rows - self.length, 0), self.rows) % self.history
+            arrays["a"] = np.einsum("rcm,rcn->mn", scores[latest], scores[latest])
+            arrays["d"] = scores[latest, labels[latest]].sum(axis=0)
+        return arrays
+
+    def _check(self, arrays: Arrays, saved: Saved) -> None:
+        rows, classes, members = arrays["scores"].shape
+        saved.require(rows == min(int(arrays["rows"]), self.history) and (classes or not rows), "rows")
+        saved.require(members == arrays["members"], "members")
 
 
 @inlined()
@@ -98,7 +109,7 @@ def kept_scores(window: Window, place: int) -> Floats:
 def _add_terms(window: Window, one: Floats, label: int, other_place: int, other_sign: float) -> None:
     """Equations 10 and 11 for a row, and for a kept row times a sign, in blocks of 4 by 4 members."""
     width, members, end, sums = window.width, window.members, window.classes * window.width, window.sums
-    other, other_label = kept_scores(window, other_place), window.labels[other_place]
+    other, other_label = kept_scores(window, other_place), max(window.labels[other_place], 0)
     q = 0
     while q < members:
         j = 0
@@ -148,7 +159,8 @@ def rebuild(window: Window, length: int) -> None:
         window.sums[at] = 0.0
     for row in range(max(window.rows - length, 0), window.rows, 2):
         place, sign = row % window.history, 1.0 if row + 1 < window.rows else 0.0
-        _add_terms(window, kept_scores(window, place), window.labels[place], (row + 1) % window.history, sign)
+        label = max(window.labels[place], 0)
+        _add_terms(window, kept_scores(window, place), label, (row + 1) % window.history, sign)
 
 
 @inlined()

@@ -1,10 +1,14 @@
 """Three members that see only the labels: what follows the last one, and the classes' shares, new and old."""
 
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Mapping
+from typing import Any
 
-from goowe.learners.plus.parts import COLUMNS, TINY, Field, Part, counter
+import numpy as np
+
+from goowe.learners.plus.arithmetic import TINY
+from goowe.learners.plus.members.base import Member, Row
 from goowe.native.structs import Floats, linked
+from goowe.storage.arrays import CLASSES, Field, counter
 
 _LONGEST_RUN = 31
 _RUN_RATE = 0.005
@@ -12,10 +16,9 @@ _SUCCESSOR_RATE = 0.1
 _FAST_RATE, _SLOW_RATE = 0.1, 0.002
 
 
-class Labels(Part):
+class Labels(Member):
     """A run is a stretch of equal labels. The chance that it goes on is kept for each length."""
 
-    classes: int
     learned: int
     last: int
     run: int  # How often `last` has been repeated.
@@ -24,37 +27,42 @@ class Labels(Part):
     successors: Floats  # (classes, classes): the shares of the classes that ended a class's runs
     shares: Floats  # (classes, 2): fast and slow
 
-    def _fields(self, features: int, classes: int) -> dict[str, Field]:
+    learns_every_row = True
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        pass
+
+    def kernels(self) -> tuple[Any, Any]:
+        return _score, _learn
+
+    def _fields(self) -> dict[str, Field]:
         return {
             "learned": counter(),
-            "last": counter(max(classes - 1, 0)),
+            "last": Field(low=0, dtype=np.int64, index_of=CLASSES),
             "run": counter(_LONGEST_RUN),
             "repeats": Field((_LONGEST_RUN + 1,), 0, 1, start=0.5),
             "runs_seen": Field((_LONGEST_RUN + 1,), 0, start=0.2),
-            "successors": Field((classes, classes), 0, 2),
-            "shares": Field((classes, 2), 0, 2),
+            "successors": Field((CLASSES, CLASSES), 0, 2),
+            "shares": Field((CLASSES, 2), 0, 2),
         }
-
-    def _prepare(self, nominal: NDArray[np.bool_], classes: int) -> None:
-        self.classes = classes
 
 
 @linked
-def score_labels(labels: Labels, columns: Floats) -> None:
+def _score(labels: Labels, row: Row, columns: Floats) -> None:
     classes, successors = labels.classes, labels.successors[labels.last * labels.classes :]
     repeat, mass = labels.repeats[labels.run] if classes > 1 else 1.0, TINY
     for label in range(classes):
         mass += (successors[label] + 1e-4) * (label != labels.last)
     scale = (1.0 - repeat) / mass
     for label in range(classes):
-        columns[label * COLUMNS] = (successors[label] + 1e-4) * scale
-        columns[label * COLUMNS + 1] = labels.shares[2 * label]
-        columns[label * COLUMNS + 2] = labels.shares[2 * label + 1]
-    columns[labels.last * COLUMNS] = repeat
+        columns[label * row.width] = (successors[label] + 1e-4) * scale
+        columns[label * row.width + 1] = labels.shares[2 * label]
+        columns[label * row.width + 2] = labels.shares[2 * label + 1]
+    columns[labels.last * row.width] = repeat
 
 
 @linked
-def learn_labels(labels: Labels, label: int) -> None:
+def _learn(labels: Labels, row: Row, label: int) -> None:
     labels.learned += 1
     run, repeated = labels.run, label == labels.last
     labels.runs_seen[run] = min(labels.runs_seen[run] + 1.0, 1 / _RUN_RATE)

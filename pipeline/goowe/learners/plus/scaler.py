@@ -1,10 +1,9 @@
 """A row as the members of goowe-plus see it, with each number scaled by the labelled rows so far."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from goowe import limits
-from goowe.learners.plus.parts import Field, Part
+from goowe.learners.plus.arithmetic import PADDED_FEATURES
 from goowe.learners.trees.forest import LARGEST_VALUE
 from goowe.native.simd import (
     LANES,
@@ -18,8 +17,8 @@ from goowe.native.simd import (
     store,
     where,
 )
-from goowe.native.structs import Floats, linked
-from goowe.storage.arrays import enlarged
+from goowe.native.structs import Floats, Struct, linked
+from goowe.storage.arrays import Field, Stateful, enlarged
 
 # In standard deviations: the furthest that a member sees a value, and that the scale is pulled by one.
 CLIP = 6.0
@@ -29,11 +28,11 @@ _LEAST_SPREAD = 1e-290
 _SETTLED = 16.0
 
 
-class Inputs(Part):
+class Scaler(Struct, Stateful):
     """`values` holds a number's standard score, or a category's code plus 1. A missing value is 0."""
 
-    features: int
     values: Floats
+    given: Floats
     raw: Floats  # The numbers as given, with NaN for all else.
     is_nominal: Floats
     count: Floats
@@ -43,8 +42,8 @@ class Inputs(Part):
     log_step: Floats  # The running mean of log2 |value - previous|, where the two differ.
     steps: Floats
 
-    def _fields(self, features: int, classes: int) -> dict[str, Field]:
-        shape, far = (padded(features),), 1e3 * LARGEST_VALUE
+    def _fields(self) -> dict[str, Field]:
+        shape, far = (PADDED_FEATURES,), 1e3 * LARGEST_VALUE
         return {
             "count": Field(shape, 0, _MEMORY),
             "mean": Field(shape, -far, far),
@@ -54,38 +53,42 @@ class Inputs(Part):
             "steps": Field(shape, 0, _SETTLED),
         }
 
-    def _prepare(self, nominal: NDArray[np.bool_], classes: int) -> None:
-        self.features, width = len(nominal), padded(len(nominal))
-        self.is_nominal = enlarged(nominal.astype(np.float64), (width,))
-        self.values, self.raw = np.zeros(width), np.full(width, np.nan)
+    def _prepare(self) -> None:
+        width = padded(self.features)
+        self.is_nominal = enlarged(self.nominal.astype(np.float64), (width,))
+        self.values = np.zeros(width)
+        self.given, self.raw = np.full((2, width), np.nan)
 
 
 @linked
-def read_row(inputs: Inputs, x: Floats) -> None:
-    raw = inputs.raw
-    for f in range(inputs.features):
-        raw[f] = x[f]
-    for f in range(0, inputs.features, LANES):
-        given, nominal, spread = load(raw, f), load(inputs.is_nominal, f) > 0.0, load(inputs.spread, f)
+def read_row(scaler: Scaler, x: Floats) -> None:
+    for f in range(scaler.features):
+        scaler.given[f] = x[f]
+    for f in range(0, scaler.features, LANES):
+        given, nominal, spread = (
+            load(scaler.given, f),
+            load(scaler.is_nominal, f) > 0.0,
+            load(scaler.spread, f),
+        )
         number = where(nominal, np.nan, where(magnitude(given) > LARGEST_VALUE, np.nan, given))
-        score = minimum(maximum((number - load(inputs.mean, f)) / spread, -CLIP), CLIP)
+        score = minimum(maximum((number - load(scaler.mean, f)) / spread, -CLIP), CLIP)
         score = where((number == number) & (spread > 0.0), score, 0.0)
         code = minimum(maximum(given + 1.0, 0.0), limits.MAX_CATEGORIES)
-        store(inputs.values, f, where(nominal, code, score))
-        store(raw, f, number)
+        store(scaler.values, f, where(nominal, code, score))
+        store(scaler.raw, f, number)
 
 
 @linked
-def learn_scale(inputs: Inputs) -> None:
+def learn_scale(scaler: Scaler) -> None:
     """Move the means and spreads toward the row that was read last."""
-    for f in range(0, inputs.features, LANES):
-        number, mean, spread = load(inputs.raw, f), load(inputs.mean, f), load(inputs.spread, f)
-        known, count = number == number, load(inputs.count, f)
+    for f in range(0, scaler.features, LANES):
+        number, mean, spread = load(scaler.raw, f), load(scaler.mean, f), load(scaler.spread, f)
+        known, count = number == number, load(scaler.count, f)
 
-        step = magnitude(number - load(inputs.previous, f))
+        step = magnitude(number - load(scaler.previous, f))
         moved = (step > 0.0) & (count > 0.0)
-        steps = minimum(load(inputs.steps, f) + where(moved, 1.0, 0.0), _SETTLED)
-        log_step = load(inputs.log_step, f)
+        steps = minimum(load(scaler.steps, f) + where(moved, 1.0, 0.0), _SETTLED)
+        log_step = load(scaler.log_step, f)
         log_step = where(moved, log_step + (log2(step) - log_step) / steps, log_step)
         # Even a steady climb spreads less than this, so an early outlier or a change of unit set the scale.
         absurd = (steps >= _SETTLED) & (log2(spread / (4.0 * count + 64.0)) > log_step)
@@ -99,9 +102,9 @@ def learn_scale(inputs: Inputs) -> None:
         spread = where(varies, spread, magnitude(deviation)) * growth
         spread = where(spread > _LEAST_SPREAD, spread, 0.0)
 
-        store(inputs.mean, f, where(known, where(count > 1.0, mean + rate * deviation, number), mean))
-        store(inputs.spread, f, where(known, spread, load(inputs.spread, f)))
-        store(inputs.count, f, where(known, count, load(inputs.count, f)))
-        store(inputs.previous, f, where(known, number, load(inputs.previous, f)))
-        store(inputs.log_step, f, log_step)
-        store(inputs.steps, f, steps)
+        store(scaler.mean, f, where(known, where(count > 1.0, mean + rate * deviation, number), mean))
+        store(scaler.spread, f, where(known, spread, load(scaler.spread, f)))
+        store(scaler.count, f, where(known, count, load(scaler.count, f)))
+        store(scaler.previous, f, where(known, number, load(scaler.previous, f)))
+        store(scaler.log_step, f, log_step)
+        store(scaler.steps, f, steps)
