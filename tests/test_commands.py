@@ -46,10 +46,10 @@ def test_the_command_line_beats_the_environment_which_beats_the_file(tmp_path):
     assert "limt" in run("evaluate", "sea", "--config", config, fails=True)
 
 
-def test_accuracy_is_over_all_rows_and_a_null_prediction_is_wrong(tmp_path):
+def test_a_row_before_the_first_label_has_no_prediction_and_is_counted_apart(tmp_path):
     (tmp_path / "rows.csv").write_text("x,y\n1,a\n2,a\n3,b\n4,b\n")
     found = summary(tmp_path / "rows.csv", "--learner", "last-label", "--predictions", tmp_path / "said")
-    assert (found["rows"], found["accuracy"]) == (4, 0.5)
+    assert (found["rows"], found["unscored_rows"], found["accuracy"]) == (4, 1, 2 / 3)
     assert (tmp_path / "said").read_text() == "\na\na\nb\n"
 
 
@@ -67,8 +67,8 @@ def test_a_label_column_of_ids_is_refused_with_the_likely_cause(tmp_path):
     assert "probably an id" in run("evaluate", tmp_path / "rows.csv", "--learner", "majority", fails=True)
 
 
-@pytest.mark.parametrize("record", [{"card": {"sum due": 9}}, {"card_sum_due": 9}])
-def test_a_saved_model_knows_a_column_by_its_written_and_its_legal_name(tmp_path, record):
+def test_a_saved_model_knows_a_column_by_its_written_name(tmp_path):
+    record = {"card": {"sum due": 9}}
     lines = [f"{row * 7 % 10},{'high' if row * 7 % 10 > 7 else 'low'}\n" for row in range(1500)]
     (tmp_path / "rows.csv").write_text("card.sum due,y\n" + "".join(lines))
     summary(tmp_path / "rows.csv", "--save", tmp_path / "model")

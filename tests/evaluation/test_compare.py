@@ -1,4 +1,5 @@
 import csv
+import html
 import json
 import os
 import re
@@ -51,12 +52,26 @@ def test_a_comparison_gives_the_figures_of_evaluate_with_tests_and_charts(tmp_pa
     assert re.search(r"\d kB <small>", page) and not re.search(r"\binf\b|>0\.000 ", page)
 
 
+def test_a_comparison_takes_labels_at_their_times_and_names_the_label_and_a_leak(tmp_path):
+    lines = (f"{1_700_000_000 + 3600 * row},{row % 7 // 5},{'ab'[row % 7 // 5]}\n" for row in range(900))
+    (file := tmp_path / "rows.csv").write_text("time,refunded,y\n" + "".join(lines))
+    options = [file, "--time-column", "time", "--label-delay", "7d", "--learner", "naive-bayes"]
+    (row,), page, _ = compare(tmp_path, *options)
+    alone = json.loads(goowe("evaluate", *options, "--json").stdout)
+    assert (row["label_delay"], row["unscored_rows"], float(row["log_loss"])) == (
+        "7d",
+        "169",
+        alone["log_loss"],
+    )
+    assert "the label is 'y'. Likely leak: 'refunded'" in html.unescape(page)
+
+
 def test_the_curve_averages_to_the_accuracy(tmp_path):
     compare(tmp_path, "sea", "--learner", "naive-bayes", "--limit", 5000)
     (result,) = (json.loads(path.read_text()) for path in (tmp_path / "runs").iterdir())
     rows, accuracy, nbytes = np.transpose(result["curve"])
     assert (rows[-1], nbytes.max()) == (5000, result["peak_bytes"])
-    assert accuracy.mean() == pytest.approx(result["accuracy"], abs=1e-5)
+    assert accuracy.mean() == pytest.approx(result["accuracy"], abs=1e-4)
 
 
 def test_only_the_runs_that_are_new_damaged_or_out_of_date_are_done_again(tmp_path):

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from goowe.cli.options import parse_settings, usable_cores
-from goowe.cli.source_options import source_options
+from goowe.cli.options import join_options, parse_settings, task_settings, usable_cores
+from goowe.cli.source_options import _Delay, source_options
 
 if TYPE_CHECKING:
     from goowe.evaluation.compare import Standing
     from goowe.evaluation.study import Study
     from goowe.evaluation.tables import Results
+    from goowe_replay.schedule import LabelDelay
 
 _USUAL_LEARNERS = ("goowe-plus", "goowe", "aue2", "oaue", "leveraging-bag", "last-label")
 
@@ -33,13 +34,7 @@ _USUAL_LEARNERS = ("goowe-plus", "goowe", "aue2", "oaue", "leveraging-bag", "las
     help="The folder with a study's real streams.",
 )
 @click.option("--seeds", type=click.IntRange(1, 1000), default=1, help="How many seeds, from --seed on.")
-@click.option(
-    "--label-delay",
-    type=click.IntRange(0, 2**53),
-    default=0,
-    metavar="ROWS",
-    help="Learn each label this many rows after its own.",
-)
+@click.option("--label-delay", type=_Delay(), default=0, metavar="ROWS|DURATION")
 @click.option("--jobs", type=click.IntRange(1, 1024), help="Processes to use. By default one for each core.")
 @click.option(
     "-o",
@@ -49,16 +44,18 @@ _USUAL_LEARNERS = ("goowe-plus", "goowe", "aue2", "oaue", "leveraging-bag", "las
     help="The folder for the report. Finished runs that it holds are not done again.",
 )
 @source_options
+@join_options
 def command(
     sources: tuple[str, ...],
     learners: tuple[str, ...],
     study: str | None,
     data: Path | None,
     seeds: int,
-    label_delay: int,
+    label_delay: "int | LabelDelay",
     jobs: int | None,
     output: Path,
     source_settings: dict[str, Any],
+    **join: Any,
 ) -> None:
     """Compare learners on streams, and write an HTML report and a CSV."""
     from dataclasses import replace
@@ -77,7 +74,7 @@ def command(
         plan = STUDIES[study](data, all_seeds, limit)
     else:
         plan = _own_study(sources, learners or _USUAL_LEARNERS, all_seeds, limit, for_files)
-    plan = replace(plan, label_delay=label_delay)
+    plan = replace(plan, label_delay=label_delay, join=task_settings(**join))
     with _progress() as show:
         results = compare(plan, output, jobs or usable_cores(), show)
     _print_accuracy(plan, results)
@@ -92,6 +89,7 @@ def _own_study(
     for_files: dict[str, Any],
 ) -> "Study":
     from goowe.evaluation.study import Entrant, Section, Stream, Study
+    from goowe_replay.sources import _is_file as is_file
 
     entrants = []
     for text in dict.fromkeys(learners):
@@ -99,7 +97,7 @@ def _own_study(
         pairs = tuple(pair.strip() for pair in listed.split(",") if pair.strip())
         entrants.append(Entrant(text, name.strip(), parse_settings(None, None, pairs)))  # type: ignore[arg-type]
     streams, names = [], [Path(source).name for source in set(sources)]
-    files = [source for source in sources if os.path.isfile(source)]
+    files = [source for source in sources if is_file(source)]
     for source in dict.fromkeys(sources):
         if source == "-" or (os.path.exists(source) and Path(source).is_fifo()):
             raise click.UsageError("A comparison reads each stream more than once; save the input to a file.")
@@ -135,18 +133,18 @@ def _progress() -> Iterator[Callable[["Standing"], None]]:
 
 
 def _print_accuracy(study: "Study", results: "Results") -> None:
-    from goowe.evaluation.tables import mean_scores
-
-    def printable(text: str) -> str:
-        return "".join(character if character.isprintable() else "?" for character in text)
+    from goowe.evaluation.survey import printable
+    from goowe.evaluation.tables import mean_scores, remarks
 
     for section in study.sections:
         means = mean_scores(study, section, results, "accuracy")
-        rows = [["", *(printable(each.label) for each in section.entrants)]]
+        rows = [["", *(printable(each.label, 80) for each in section.entrants)]]
         for stream, values in zip(section.streams, means, strict=True):
-            rows.append([printable(stream.label), *(f"{value:.2f}" for value in values)])
+            rows.append([printable(stream.label, 80), *(f"{value:.2f}" for value in values)])
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         click.echo(f"{section.title}, accuracy (%), label delay {study.label_delay}")
         for name, *cells in rows:
             click.echo("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]))
+        for remark in remarks(study, section, results):
+            click.echo(printable(remark, len(remark)))
         click.echo()

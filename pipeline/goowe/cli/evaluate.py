@@ -1,3 +1,4 @@
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -9,21 +10,7 @@ from goowe.cli.source_options import schedule_options, source_options
 
 if TYPE_CHECKING:
     from goowe.evaluation.prequential import Evaluation, Progress
-
-_SHARES = {
-    "accuracy": "Accuracy",
-    "majority_accuracy": "  majority baseline",
-    "last_label_accuracy": "  last-label baseline",
-    "recall": "Recall",
-    "g_mean": "G-mean",
-}
-_NUMBERS = {
-    "kappa": "Kappa",
-    "log_loss": "Log loss",
-    "calibration_error": "Calibration error",
-    "roc_auc": "ROC-AUC",
-    "pr_auc": "PR-AUC",
-}
+    from goowe_replay.schedule import LabelDelay
 
 
 @click.command("evaluate")
@@ -33,6 +20,11 @@ _NUMBERS = {
 @schedule_options
 @join_options
 @click.option("--predictions", type=click.File("w", "utf-8"), help="Write one predicted label a line here.")
+@click.option(
+    "--scores",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write each row's probabilities here, as .csv, .parquet or .jsonl.",
+)
 @click.option("--save", type=click.Path(dir_okay=False, path_type=Path), help="Save the model here.")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 def command(
@@ -40,9 +32,10 @@ def command(
     learner: str | None,
     learner_settings: dict[str, Any],
     source_settings: dict[str, Any],
-    label_delay: int,
+    label_delay: "int | LabelDelay",
     label_fraction: float,
     predictions: IO[str] | None,
+    scores: Path | None,
     save: Path | None,
     as_json: bool,
     **join: Any,
@@ -50,38 +43,54 @@ def command(
     """Test-then-train on a file or a named stream, with no Kafka."""
     import json
 
-    from goowe.errors import GooweError
-    from goowe.evaluation.prequential import Evaluation
+    from goowe.evaluation.backtest import Backtest
+    from goowe.evaluation.scores import ScoreFile
+    from goowe.evaluation.summary import summary_lines
+    from goowe.evaluation.survey import Survey, survey_lines
     from goowe.learners import DEFAULT_LEARNER
-    from goowe.model.model import Model
-    from goowe.task.settings import TaskSettings
     from goowe_replay import open_source
     from goowe_replay.schedule import schedule
 
-    if save is not None and not save.absolute().parent.is_dir():
-        raise GooweError(f"Cannot write {save}: its folder does not exist.")
+    for path in filter(None, (scores, save)):
+        _check_writable(path, source)
+    score_file = scores and ScoreFile(scores)
     stream, seed = open_source(source, **source_settings), source_settings["seed"]
     settings = task_settings(**join)
-    if "default_label" in settings and source_settings.get("time_column") is None:
-        settings.setdefault("join_window", label_delay)
-    model = Model(learner or DEFAULT_LEARNER, learner_settings)
-    model.learner.cores = usable_cores()
-    evaluation = Evaluation(model, TaskSettings(weights_every=0, **settings))
+    default_label = settings.get("default_label") or None
+    backtest = Backtest(stream, learner or DEFAULT_LEARNER, learner_settings, label_delay, settings)
+    backtest.model.learner.cores = usable_cores()
+    survey = Survey(stream, backtest.model.columns, default_label)
     rounds = schedule(
-        stream.batches(),
+        survey.watch(stream.batches()),
         label_delay=label_delay,
         label_fraction=label_fraction,
         seed=seed,
-        skip_label=join["default_label"] or None,
+        skip_label=default_label,
     )
-    for progress in _shown(evaluation, evaluation.run(rounds), stream.rows):
+    for progress in _shown(backtest, backtest.run(rounds), stream.rows):
+        if score_file:
+            score_file.add(progress)
         if predictions is not None:
-            lines = [" ".join(label.splitlines()) + "\n" for label in model.classes] + ["\n"]
-            predictions.writelines(map(lines.__getitem__, progress.output.predictions.predicted.tolist()))
+            lines = [" ".join(label.splitlines()) + "\n" for label in backtest.classes.names] + ["\n"]
+            predictions.writelines(map(lines.__getitem__, progress.predicted.tolist()))
+    delay = label_delay if isinstance(label_delay, int) else str(label_delay)
+    summary = {"source": stream.name, "seed": seed, "label_delay": delay} | backtest.summary()
+    summary |= survey.to_record()
+    if score_file:
+        score_file.finish(backtest.classes.names)
     if save is not None:
-        evaluation.save(save)
-    summary = {"source": stream.name, "seed": seed, "label_delay": label_delay} | evaluation.summary()
-    click.echo(json.dumps(summary) if as_json else _as_text(summary))
+        backtest.save(save)
+    read = ["", *survey_lines(summary)] if stream.roles.target else []
+    click.echo(json.dumps(summary) if as_json else "\n".join([*summary_lines(summary), *read]))
+
+
+def _check_writable(path: Path, source: str) -> None:
+    from goowe.errors import GooweError
+
+    if not path.absolute().parent.is_dir():
+        raise GooweError(f"Cannot write {path}: its folder does not exist.")
+    if path.exists() and os.path.exists(source) and path.samefile(source):
+        raise GooweError(f"Cannot write {path}: it is the file that is being read.")
 
 
 def _shown(evaluation: "Evaluation", steps: Iterator["Progress"], rows: int | None) -> Iterator["Progress"]:
@@ -99,16 +108,3 @@ def _shown(evaluation: "Evaluation", steps: Iterator["Progress"], rows: int | No
                 job, completed=evaluation.rows, description=f"{evaluation.rows:,} rows, {share:.2%} right"
             )
             yield progress
-
-
-def _as_text(summary: dict[str, Any]) -> str:
-    facts = {"Rows": f"{summary['rows']:,} ({summary['learned']:,} learned)"}
-    facts |= {title: f"{summary[key]:.2%}" for key, title in _SHARES.items() if summary[key] is not None}
-    facts |= {title: f"{summary[key]:.4f}" for key, title in _NUMBERS.items() if summary[key] is not None}
-    if summary["refused_labels"]:
-        facts["Labels not joined"] = f"{summary['refused_labels']:,} (see --match and --join-window)"
-    facts["Drifts"] = str(summary["drifts"])
-    facts["Model"] = f"{summary['model_bytes'] / 1e6:.1f} MB"
-    facts["Learner's speed"] = f"{summary['rows_per_second'] or 0:,.0f} rows a second"
-    heading = "{learner} on {source}, seed {seed}, label delay {label_delay}".format(**summary)
-    return "\n".join([heading, *(f"{title:<23}{fact}" for title, fact in facts.items())])

@@ -9,7 +9,8 @@ import numpy as np
 from goowe.evaluation import charts, statistics
 from goowe.evaluation.statistics import ALPHA, Floats
 from goowe.evaluation.study import Section, Stream, Study
-from goowe.evaluation.tables import MEASURES, Results, mean_scores, printed_scores, scores
+from goowe.evaluation.tables import MEASURES, Results, mean_scores, printed_scores, remarks, scores
+from goowe_replay.schedule import LabelDelay
 
 _RANKED = ("accuracy", "cpu_seconds_per_row", "peak_bytes")
 
@@ -23,7 +24,7 @@ def render(study: Study, results: Results) -> str:
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>{escape(study.title)}</title><style>{style}</style>",
         f"<h1>{escape(study.title)}</h1><p>{escape(study.about)}</p>",
-        f"<p>Every row is predicted, then learned{_delay(study.label_delay)}. A cell is the mean over the "
+        f"<p>Every row is predicted, then learned{_delay(study)}. A cell is the mean over the "
         "seeds, ± their standard deviation. Shaded cells are the best of their row and, with several seeds, "
         f"those that Scheffé's test cannot tell from it. All tests are at the {ALPHA} level.</p>",
     ]
@@ -36,12 +37,16 @@ def render(study: Study, results: Results) -> str:
     return "\n".join([*parts, "</html>\n"])
 
 
-def _delay(rows: int) -> str:
-    return f" {rows:,} rows later" if rows else ""
+def _delay(study: Study) -> str:
+    delay = LabelDelay.of(study.label_delay)
+    if delay.amount:
+        return f" {delay} later" if delay.is_time else f" {delay.amount:,} rows later"
+    return " when its label comes"
 
 
 def _section(study: Study, section: Section, results: Results) -> Iterator[str]:
     yield _folded("Learners and streams", _set_up(study, section, results))
+    yield from (f"<p>{escape(remark)}</p>" for remark in remarks(study, section, results))
     for measure in section.measures:
         yield f"<h3>{MEASURES[measure].title}</h3>"
         yield _scores_table(study, section, results, measure)

@@ -12,10 +12,10 @@ import numpy as np
 import goowe
 import goowe_replay
 from goowe.errors import GooweError
-from goowe.evaluation.prequential import Evaluation
+from goowe.evaluation.backtest import Backtest
 from goowe.evaluation.study import Run
+from goowe.evaluation.survey import Survey
 from goowe.evaluation.tables import Result
-from goowe.model.model import Model
 from goowe_replay import Rows, Source, open_source
 from goowe_replay.recipes.words import split_words
 from goowe_replay.schedule import schedule
@@ -33,19 +33,27 @@ def open_stream(run: Run) -> Source:
 def carry_out(runs: Sequence[Run], advance: Callable[[int], None]) -> list[Result]:
     """Runs that share a stream, which is read once for all. `advance` is told of the rows that are done."""
     source = open_stream(runs[0])
-    evaluations = [Evaluation(Model(run.learner, {"seed": run.seed, **run.settings})) for run in runs]
-    histories = [[np.array([[0, 0, 0, each.task.model.learner.nbytes]])] for each in evaluations]
-    for part in schedule(_pieces(source), label_delay=runs[0].label_delay):
+    delay, join = runs[0].label_delay, runs[0].join
+    evaluations = [
+        Backtest(source, run.learner, {"seed": run.seed, **run.settings}, delay, join) for run in runs
+    ]
+    default_label = join.get("default_label") or None
+    survey = Survey(source, evaluations[0].model.columns, default_label)
+    histories = [[np.array([[0, 0, 0, each.model.learner.nbytes]])] for each in evaluations]
+    for part in schedule(survey.watch(_pieces(source)), label_delay=delay, skip_label=default_label):
         for each, history in zip(evaluations, histories, strict=True):
             for progress in each.run([part]):
                 history.append(_samples(history[-1][-1], each, progress.correct))
         advance(len(part.rows) * len(runs))
     if not evaluations[0].labelled:
-        raise GooweError(f"{source.name} has no labelled rows.")
+        raise GooweError(f"{source.name} has no labelled row that comes after the first label.")
+    read = survey.to_record()
     return [
         each.summary()
         | {
-            "cpu_seconds_per_row": each.learner_cpu_seconds / each.rows,
+            "label_column": read["label_column"],
+            "leaks": [leak["column"] for leak in read["leaks"]],
+            "cpu_seconds_per_row": each.model.cpu_seconds / each.rows,
             "peak_bytes": int(max(samples[-1, 3] for samples in history)),
             "curve": _curve(np.concatenate(history)),
             "known_drifts": [int(row) for row in source.drifts if row < each.rows],
@@ -66,10 +74,10 @@ def _pieces(source: Source) -> Iterator[Rows]:
         done += len(rows)
 
 
-def _samples(before: np.ndarray, evaluation: Evaluation, correct: np.ndarray) -> np.ndarray:
+def _samples(before: np.ndarray, evaluation: Backtest, correct: np.ndarray) -> np.ndarray:
     """At some points of the latest step: rows, labelled rows, right answers and the model's size so far."""
     labelled = np.rint(_SHARES_OF_A_STEP * len(correct)).astype(int)
-    after = [evaluation.rows, 0, 0, evaluation.task.model.learner.nbytes]
+    after = [evaluation.rows, 0, 0, evaluation.model.learner.nbytes]
     samples = before + _SHARES_OF_A_STEP[:, None] * (after - before)
     samples[:, 1] = before[1] + labelled
     samples[:, 2] = before[2] + np.append(0, correct.cumsum())[labelled]

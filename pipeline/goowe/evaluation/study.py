@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
+from goowe_replay.schedule import LabelDelay
+
 Settings = Mapping[str, Any]
 
 
@@ -49,7 +51,8 @@ class Run:
     source: str
     options: Settings
     seed: int
-    label_delay: int
+    label_delay: int | LabelDelay
+    join: Settings
 
     @cached_property
     def key(self) -> str:
@@ -61,12 +64,13 @@ class Study:
     title: str
     about: str
     sections: tuple[Section, ...]
-    label_delay: int = 0
+    label_delay: int | LabelDelay = 0
+    join: Settings = field(default_factory=dict)  # Those of the task's settings that were given.
 
     def cell(self, stream: Stream, entrant: Entrant) -> list[Run]:
         settings = {**entrant.settings, **stream.settings}
         return [
-            Run(entrant.learner, settings, stream.source, stream.options, seed, self.label_delay)
+            Run(entrant.learner, settings, stream.source, stream.options, seed, self.label_delay, self.join)
             for seed in stream.seeds
         ]
 

@@ -2,14 +2,16 @@
 
 import csv
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
+from goowe.evaluation.scores import spreadsheet_text
 from goowe.evaluation.statistics import Floats
 from goowe.evaluation.study import Section, Study
 from goowe.evaluation.units import BYTES, SECONDS, Units, in_units
@@ -70,6 +72,18 @@ def mean_scores(study: Study, section: Section, results: Results, measure: str) 
     return np.array([table.mean(axis=0) for table in scores(study, section, results, measure)])
 
 
+def remarks(study: Study, section: Section, results: Results) -> Iterator[str]:
+    """What a reader must know of each file before trusting its figures."""
+    for stream in section.streams:
+        result = results[study.cell(stream, section.entrants[0])[0].key]
+        if result["label_column"]:
+            leaks = f" Likely leak: {', '.join(map(repr, result['leaks'][:5]))}." if result["leaks"] else ""
+            late = (
+                f" {result['late_labels']:,} labels missed the join window." if result["late_labels"] else ""
+            )
+            yield f"In {stream.label} the label is {result['label_column']!r}.{leaks}{late}"
+
+
 @cache
 def printed_table(number: str) -> dict[str, dict[str, float]]:
     """A table of the GOOWE paper, by stream and learner."""
@@ -85,13 +99,8 @@ def printed_scores(section: Section, measure: str) -> Floats | None:
     return np.array([[table[row.label][each.label] for each in section.entrants] for row in section.streams])
 
 
-def _as_text(cell: str) -> str:
-    """Keep a spreadsheet from taking a name for a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
-
-
 def write_csv(path: Path, study: Study, results: Results) -> None:
-    figures = ["rows", *MEASURES, "majority_accuracy", "last_label_accuracy"]
+    figures = ["rows", *MEASURES, "majority_accuracy", "last_label_accuracy", "unscored_rows"]
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(
@@ -100,4 +109,6 @@ def write_csv(path: Path, study: Study, results: Results) -> None:
         for section, stream, entrant, run in study.runs():
             names = [section.title, stream.label, entrant.label, run.learner, json.dumps(run.settings)]
             values = [results[run.key][name] for name in figures]
-            writer.writerow([*map(_as_text, names), run.seed, run.label_delay, *values])
+            writer.writerow(
+                [*spreadsheet_text(pa.array(names)).to_pylist(), run.seed, run.label_delay, *values]
+            )

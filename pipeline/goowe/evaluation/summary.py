@@ -1,0 +1,78 @@
+"""A backtest's summary, for a person."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+from typing import Any
+
+from goowe.evaluation.survey import printable
+from goowe.evaluation.units import BYTES, in_units
+from goowe.evaluation.waits import DEFAULT_WINDOW, as_duration
+from goowe.quality.measures import Measures
+
+Facts = list[tuple[str, float | str | None, str]]  # A title, a value and its format.
+
+_FEW_CLASSES = 10
+
+
+def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
+    own = {field.name: summary[field.name] for field in fields(Measures)}
+    measures = Measures.from_record(own | {"rows": summary["scored_rows"]})
+    facts: Facts = [
+        ("Rows", f"{summary['rows']:,} ({summary['learned']:,} learned)", ""),
+        *_quality(measures),
+        (
+            "Before the first label",
+            f"{measures.unscored_rows:,}, not scored" if measures.unscored_rows else None,
+            "",
+        ),
+        ("Drifts", summary["drifts"], ""),
+        ("Model", in_units(summary["model_bytes"], BYTES), ""),
+        ("Learner's speed", f"{summary['rows_per_second'] or 0:,.0f} rows a second", ""),
+        *_join(summary),
+    ]
+    yield "{learner} on {source}, seed {seed}, label delay {label_delay}".format(**summary)
+    yield from (f"{title:<23}{value:{style}}" for title, value, style in facts if value is not None)
+
+
+def _quality(measures: Measures) -> Facts:
+    overall: Facts = [
+        ("Accuracy", measures.accuracy, ".2%"),
+        ("  majority baseline", measures.majority_accuracy, ".2%"),
+        ("  last-label baseline", measures.last_label_accuracy, ".2%"),
+        ("Mean recall of classes", measures.recall, ".2%"),
+        ("G-mean", measures.g_mean, ".2%"),
+        ("Kappa", measures.kappa, ".4f"),
+        ("Log loss", measures.log_loss, ".4f"),
+        ("Calibration error", measures.calibration_error, ".4f"),
+        ("ROC-AUC", measures.roc_auc, ".4f"),
+    ]
+    classes, rare = len(measures.rows_by_class), measures.rare_class
+    if rare not in measures.rows_by_class or rare is None or classes > _FEW_CLASSES:
+        return overall
+    share = measures.rows_by_class[rare] / measures.rows
+    precision = "never predicted" if measures.rare_precision is None else f"{measures.rare_precision:.2%}"
+    its_own: Facts = [
+        ("Rarest class", f"{printable(rare)} ({share:.2%} of the rows)", ""),
+        ("  its precision", precision, ""),
+        ("  its recall", measures.rare_recall, ".2%"),
+        ("  its PR-AUC", measures.pr_auc, ".4f"),
+    ]
+    # Accuracy says little where a class has under half of an even share.
+    return its_own + overall if share < 0.5 / classes else overall + its_own
+
+
+def _join(summary: Mapping[str, Any]) -> Facts:
+    facts: Facts = []
+    late, window, wait = summary["late_labels"], summary["join_window_ms"], summary["longest_wait_ms"]
+    if late:
+        facts.append(
+            ("Labels lost as late", f"{late:,}, after the join window of {as_duration(window or 0)}", "")
+        )
+    if others := summary["refused_labels"] - late:
+        facts.append(("Labels not joined", f"{others:,} (see --match and --key-column)", ""))
+    if late or wait > DEFAULT_WINDOW:
+        needed = as_duration(wait)
+        facts.append(
+            ("Longest wait", f"{needed}; a worker needs --join-window {needed} to get every label", "")
+        )
+    return facts

@@ -1,0 +1,133 @@
+"""What was read: the label's column, each column's kind, and any likely leak."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from goowe.evaluation.classes import SourceClasses
+from goowe.evaluation.leaks import LeakFinder, as_records
+from goowe.features.columns import Columns
+from goowe.limits import MAX_CLASSES
+from goowe.records.options import RecordOptions
+from goowe_replay import Rows, Source
+
+_PROFILED_CELLS = 1 << 20
+_COLUMNS_SHOWN, _CLASSES_SHOWN, _LEAKS_SHOWN, _LONGEST_NAME = 40, 6, 5, 40
+
+
+def spec_of(source: Source) -> RecordOptions:
+    roles = source.roles
+    return RecordOptions(
+        target=roles.target,
+        key_column=roles.key,
+        time_column=roles.time,
+        label_time_column=roles.label_time,
+        due_field=roles.due,
+        drop=roles.drop,
+        nominal=roles.nominal,
+        numeric=roles.numeric,
+    )
+
+
+class Survey:
+    """Pass a source's batches through `watch`, and then ask for `to_record`.
+
+    `columns` are those of a model that reads every row anyway. Without them the first rows are profiled.
+    """
+
+    def __init__(
+        self, source: Source, columns: Columns | None = None, default_label: str | None = None
+    ) -> None:
+        self._source, self._spec = source, spec_of(source)
+        self._profiles_itself = columns is None
+        self._columns = Columns(self._spec) if columns is None else columns
+        self._classes = SourceClasses(source.roles.target)
+        self._default = self._classes.code(default_label) if default_label else -1
+        self._counts = np.zeros(MAX_CLASSES + 1, np.int64)  # First the rows with no label.
+        self._leaks = LeakFinder(self._spec)
+        self._profiled = 0
+
+    def watch(self, batches: Iterable[Rows]) -> Iterator[Rows]:
+        for rows in batches:
+            labels = self._classes.of_labels(rows.labels)
+            self._counts += np.bincount(labels + 1, minlength=len(self._counts))
+            if self._spec.target is not None:
+                self._leaks.add(rows.features, np.where(labels < 0, self._default, labels))
+            if not self._profiles_itself:
+                self._profiled += len(rows)
+            elif self._profiled * rows.features.num_columns < _PROFILED_CELLS:
+                self._columns.encode(as_records(rows.features, self._spec))
+                self._profiled += len(rows)
+            yield rows
+
+    def to_record(self) -> dict[str, Any]:
+        roles, counts = self._source.roles, self._counts.tolist()
+        return {
+            "label_column": roles.target,
+            "key_column": roles.key,
+            "time_column": roles.time,
+            "label_time_column": roles.label_time,
+            "due_column": roles.due,
+            "labels": dict(Counter(dict(zip(self._classes.names, counts[1:], strict=False))).most_common()),
+            "unlabelled_rows": counts[0],
+            "columns": [profile._asdict() for profile in getattr(self._columns, "describe", list)()],
+            "profiled_rows": self._profiled,
+            "leaks": [leak._asdict() for leak in self._leaks.leaks()],
+        }
+
+
+def printable(text: str, longest: int = _LONGEST_NAME) -> str:
+    """A user's text for a terminal."""
+    short = text if len(text) <= longest else f"{text[: longest - 3]}..."
+    return "".join(character if character.isprintable() else "?" for character in short)
+
+
+def survey_lines(read: Mapping[str, Any]) -> list[str]:
+    """`Survey.to_record` for a person."""
+    return [*_role_lines(read), "", *_column_lines(read), *_leak_lines(read)]
+
+
+def _role_lines(read: Mapping[str, Any]) -> Iterator[str]:
+    counts, rows = list(read["labels"].items()), sum(read["labels"].values()) + read["unlabelled_rows"]
+    shares = [f"{printable(name)} {count / rows:.2%}" for name, count in counts[:_CLASSES_SHOWN] if count]
+    if len(counts) > _CLASSES_SHOWN:
+        shares.append(f"{len(counts) - _CLASSES_SHOWN} more classes")
+    if read["unlabelled_rows"]:
+        shares.append(f"no label {read['unlabelled_rows'] / rows:.2%}")
+    yield f"{'Label column':<23}{printable(read['label_column'] or 'none')} ({', '.join(shares)})"
+    for role in ("key", "time", "label_time", "due"):
+        if name := read[f"{role}_column"]:
+            yield f"{role.replace('_', ' ').capitalize() + ' column':<23}{printable(name)}"
+
+
+def _column_lines(read: Mapping[str, Any]) -> Iterator[str]:
+    """Of a wide file, the first columns of each kind, since a stray kind is what shows a misreading."""
+    columns = read["columns"]
+    by_kind = Counter(column["kind"] for column in columns)
+    shown = len(columns) if len(columns) <= _COLUMNS_SHOWN else _COLUMNS_SHOWN // 2 // len(by_kind)
+    width = max([21, *(len(printable(column["name"])) for column in columns)]) + 2
+    yield f"{'Column':<{width}}{'Kind':<10}{'Missing':>8}{'Values':>11}"
+    seen: Counter[str] = Counter()
+    for column in columns:
+        seen[kind := column["kind"]] += 1
+        if seen[kind] <= shown:
+            name = printable(column["name"])
+            yield f"{name:<{width}}{kind:<10}{column['missing']:>8.1%}{column['values']:>11,}"
+    for kind, count in by_kind.items():
+        if count > shown:
+            yield f"... and {count - shown:,} more of the kind {kind}"
+    if read["profiled_rows"] < sum(read["labels"].values()) + read["unlabelled_rows"]:
+        yield f"(Over the first {read['profiled_rows']:,} rows.)"
+
+
+def _leak_lines(read: Mapping[str, Any]) -> Iterator[str]:
+    if leaks := read["leaks"]:
+        names = ", ".join(repr(printable(leak["column"])) for leak in leaks[:_LEAKS_SHOWN])
+        more = f" and {len(leaks) - _LEAKS_SHOWN} more" if len(leaks) > _LEAKS_SHOWN else ""
+        yield ""
+        yield (
+            f"Likely leak: {names}{more} alone gives the label for {leaks[0]['recall']:.0%} of each class. "
+            "If a column is not known when its row is served, leave it out with --drop."
+        )
