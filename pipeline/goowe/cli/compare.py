@@ -142,7 +142,9 @@ def _print_accuracy(study: "Study", results: "Results") -> None:
         for stream, values in zip(section.streams, means, strict=True):
             rows.append([printable(stream.label, 80), *(f"{value:.2f}" for value in values)])
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-        click.echo(f"{section.title}, accuracy (%), label delay {study.label_delay}")
+        own_times = any("label_time_column" in stream.options for stream in section.streams)
+        labels = "labels at their own times" if own_times else f"label delay {study.label_delay}"
+        click.echo(f"{section.title}, accuracy (%), {labels}")
         for name, *cells in rows:
             click.echo("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]))
         for remark in remarks(study, section, results):

@@ -84,11 +84,11 @@ join_options = bundle(
 
 def task_settings(**options: Any) -> dict[str, Any]:
     """Those of the join's options that were given."""
-    from goowe.records.decode import label_text
+    from goowe.values import class_name
 
     given = {name: value for name, value in options.items() if value is not None}
     if given.get("default_label"):
-        given["default_label"] = label_text(given["default_label"])
+        given["default_label"] = class_name(given["default_label"])
     return given
 
 

@@ -49,7 +49,7 @@ class Backtest(Evaluation):
         super().__init__(self.model, TaskSettings(weights_every=0, **chosen))
         self._window_given = "join_window" in join
         self._waits = Waits(delay)
-        self._refused_labels = self._late_labels = 0
+        self._refused_labels = self._late_labels = self._error_rises = 0
 
     def run(self, rounds: Iterable[Round]) -> Iterator[Progress]:
         for part in rounds:
@@ -58,6 +58,8 @@ class Backtest(Evaluation):
                 causes = [letter.cause for letter in progress.output.dead_letters if letter.side == LABELS]
                 self._refused_labels += len(causes)
                 self._late_labels += sum("--join-window" in cause for cause in causes)
+                drifts = (report["drift"] for report in progress.output.metrics)
+                self._error_rises += sum(drift["direction"] == "rose" for drift in drifts if drift)
                 yield progress
 
     def save(self, path: Path) -> None:
@@ -83,6 +85,7 @@ class Backtest(Evaluation):
             "scored_rows": measures.pop("rows"),
             **measures,
             "drifts": self.task.quality.drifts,
+            "error_rises": self._error_rises,
             "refused_labels": self._refused_labels + counts["labels_waiting"],
             "late_labels": late,
             "pending_rows": counts["rows_pending"],

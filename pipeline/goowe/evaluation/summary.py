@@ -25,12 +25,14 @@ def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
             f"{measures.unscored_rows:,}, not scored" if measures.unscored_rows else None,
             "",
         ),
-        ("Drifts", summary["drifts"], ""),
+        ("Rises in the error", summary["error_rises"], ""),
         ("Model", in_units(summary["model_bytes"], BYTES), ""),
         ("Learner's speed", f"{summary['rows_per_second'] or 0:,.0f} rows a second", ""),
         *_join(summary),
     ]
-    yield "{learner} on {source}, seed {seed}, label delay {label_delay}".format(**summary)
+    own_times = summary["label_time_column"] or (summary["due_column"] and not summary["label_delay"])
+    labels = "labels at their own times" if own_times else f"label delay {summary['label_delay']}"
+    yield f"{summary['learner']} on {summary['source']}, seed {summary['seed']}, {labels}"
     yield from (f"{title:<23}{value:{style}}" for title, value, style in facts if value is not None)
 
 

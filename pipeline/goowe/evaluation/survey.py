@@ -91,11 +91,11 @@ def survey_lines(read: Mapping[str, Any]) -> list[str]:
 
 def _role_lines(read: Mapping[str, Any]) -> Iterator[str]:
     counts, rows = list(read["labels"].items()), sum(read["labels"].values()) + read["unlabelled_rows"]
-    shares = [f"{printable(name)} {count / rows:.2%}" for name, count in counts[:_CLASSES_SHOWN] if count]
+    shares = [f"{printable(name)}: {count / rows:.2%}" for name, count in counts[:_CLASSES_SHOWN] if count]
     if len(counts) > _CLASSES_SHOWN:
         shares.append(f"{len(counts) - _CLASSES_SHOWN} more classes")
     if read["unlabelled_rows"]:
-        shares.append(f"no label {read['unlabelled_rows'] / rows:.2%}")
+        shares.append(f"no label: {read['unlabelled_rows'] / rows:.2%}")
     yield f"{'Label column':<23}{printable(read['label_column'] or 'none')} ({', '.join(shares)})"
     for role in ("key", "time", "label_time", "due"):
         if name := read[f"{role}_column"]:
