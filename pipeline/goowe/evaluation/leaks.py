@@ -51,7 +51,7 @@ class LeakFinder:
             self._held = sum(len(part.labels) for part in self._parts)
 
     def _thinned(self, parts: list[_Part]) -> list[_Part]:
-        quota = max(self._rows / max(1, np.count_nonzero(self._counts)), 2 * _LEAST_ROWS_A_CLASS)
+        quota = max(self._rows / max(1, int(np.count_nonzero(self._counts))), 2 * _LEAST_ROWS_A_CLASS)
         chances = np.where(self._counts > 0, quota / np.maximum(self._counts, 1), 0)
         kept = ((part, np.flatnonzero(part.draws < chances[part.labels])) for part in parts)
         return [_Part._make(each.take(places) for each in part) for part, places in kept if len(places)]

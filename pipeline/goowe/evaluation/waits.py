@@ -48,6 +48,6 @@ class Waits:
             self.longest = max(self.longest, int((rows.times - times[earlier]).max()))
             self._latest_times = times[-delay.amount :]
         else:
-            for times in (rows.label_times, rows.due):
-                if times is not None:
-                    self.longest = int((times - rows.times).max(initial=self.longest, where=times != NO_TIME))
+            for ends in (rows.label_times, rows.due):
+                if ends is not None:
+                    self.longest = int((ends - rows.times).max(initial=self.longest, where=ends != NO_TIME))
