@@ -37,7 +37,7 @@ def last_output(broker, tmp_path_factory):
 
 
 def test_the_examples_run_and_end_in_a_table_of_both(last_output):
-    assert re.search(r"rival \(goowe-plus\) +trial \(goowe\)\nAll 3,000 rows\n  Accuracy ", last_output)
+    assert re.search(r"rival \(goowe-plus\) +trial \(goowe\)\nAll 2,999 rows\n  Precision of ", last_output)
     assert "The latest 750 rows" in last_output
 
 
@@ -45,7 +45,7 @@ def test_on_the_same_rows_the_scores_are_those_of_the_metrics_topics(broker, las
     report = compare(Cluster(broker, "rival"), "trial")
     for name, scores in zip(("rival", "trial"), report["all"]["scores"], strict=True):
         total = read(Cluster(broker, name), "metrics")[-1]["total"]
-        assert total["rows"] == report["all"]["rows"] == 3000
+        assert total["rows"] == report["all"]["rows"] == 2999  # The first had no answer.
         for measure in "accuracy", "kappa", "g_mean", "log_loss", "roc_auc", "pr_auc", "recall_by_class":
             assert scores[measure] == pytest.approx(total[measure])
     json.dumps(report, allow_nan=False)

@@ -99,14 +99,14 @@ def site(broker, tmp_path_factory):
             site = Site(cluster, worker, folder / "hang")
             wait_for(lambda: site.probes() == (200, 200), "readiness")
             wait_for(lambda: counts(cluster).get("rows_refused") == 2, "the stream")
-            wait_for(lambda: site.metric("goowe_learned_rows_total") == ROWS, "the metrics")
+            wait_for(lambda: site.metric("goowe_learned_rows_total") == ROWS - 1, "the metrics")
             yield site
 
 
 def test_the_metrics_agree_with_status_and_the_docs_list_them(site):
     quality = status(site.cluster)["total"]["quality"]
     right = site.metric("goowe_correct_predictions_total", predictor="model")
-    assert right == pytest.approx(ROWS * quality["accuracy"])
+    assert right == pytest.approx(quality["rows"] * quality["accuracy"])
     assert site.metric("goowe_window_accuracy_ratio", predictor="model") > 0.9
     assert 0.4 < site.metric("goowe_window_accuracy_ratio", predictor="last_label") < 0.6
     assert site.metric("goowe_dead_letters_total", input="features", partition="0") == 2

@@ -20,12 +20,14 @@ _HEADINGS = (
     "Snapshot",
 )
 _MEASURES = {
+    "rare_precision": ("Precision of {}", "{:.2%}"),
+    "rare_recall": ("Recall of {}", "{:.2%}"),
+    "pr_auc": ("PR-AUC", "{:.4f}"),
     "accuracy": ("Accuracy", "{:.2%}"),
     "kappa": ("Kappa", "{:.4f}"),
     "g_mean": ("G-mean", "{:.4f}"),
     "log_loss": ("Log loss", "{:.4f}"),
     "roc_auc": ("ROC-AUC", "{:.4f}"),
-    "pr_auc": ("PR-AUC", "{:.4f}"),
     "alone_right": ("Rows that it alone got right", "{:,}"),
 }
 
@@ -66,9 +68,12 @@ def _show_comparison(report: dict[str, Any]) -> None:
         scores = report[span]["scores"]
         lines.append((f"{title} {report[span]['rows']:,} rows", "", ""))
         lines += [
-            (f"  {name}", *(_shown(each[key], form) for each in scores))
+            (
+                "  " + name.format(_printable(scores[0]["rare_class"] or "")),
+                *(_shown(each[key], form) for each in scores),
+            )
             for key, (name, form) in _MEASURES.items()
-            if scores[0][key] is not None
+            if any(each[key] is not None for each in scores)
         ]
     first = max(len(line[0]) for line in lines)
     _show_table([(line[0].ljust(first), *line[1:]) for line in lines])
@@ -97,6 +102,11 @@ def _show_table(lines: Sequence[tuple[str, ...]]) -> None:
         click.echo("  ".join(cell.rjust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
+def _printable(text: str) -> str:
+    """Text from a record or a client, with nothing that a terminal would obey."""
+    return "".join(filter(str.isprintable, text))
+
+
 def _shown(value: float | None, form: str) -> str:
     return "-" if value is None else form.format(value)
 
@@ -105,7 +115,7 @@ def _line(name: str, owner: str, facts: dict[str, Any]) -> tuple[str, ...]:
     shares = (facts["quality"].get(key) for key in ("accuracy", "majority_accuracy", "last_label_accuracy"))
     return (
         name,
-        "".join(filter(str.isprintable, owner)),
+        _printable(owner),
         *(_shown(facts[key], "{:,}") for key in ("lag", "learned", "pending")),
         *(_shown(share, "{:.2%}") for share in shares),
         _shown(facts["checkpoint_age"], "{:,.0f} s ago"),

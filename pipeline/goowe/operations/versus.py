@@ -34,8 +34,18 @@ from goowe.storage.formats import SNAPSHOT
 from goowe.task.settings import TaskSettings
 from goowe.user_cache import cache_root
 
-MEASURES = ("accuracy", "kappa", "g_mean", "log_loss", "roc_auc", "pr_auc", "recall_by_class")
+MEASURES: tuple[str, ...] = (
+    "accuracy",
+    "kappa",
+    "g_mean",
+    "log_loss",
+    "roc_auc",
+    "pr_auc",
+    "recall_by_class",
+)
+MEASURES += ("rare_class", "rare_precision", "rare_recall")
 _PIECE = 1 << 16
+_NO_ANSWER = -2
 
 
 class _Pipeline(NamedTuple):
@@ -88,7 +98,7 @@ class _RowIndex:
 
 class _SentPredictions(NamedTuple):
     present: NDArray[np.bool_]
-    predicted: NDArray[np.int32]  # -1 for no class, or for one that no row has.
+    predicted: NDArray[np.int32]  # `_NO_ANSWER` before the first label, and -1 for a class that no row has.
     probabilities: NDArray[np.float32]
 
 
@@ -191,13 +201,14 @@ def _sent_predictions(
     served = _SentPredictions(
         index.column(np.bool_), index.column(np.int32), index.column(np.float32, len(classes) or 1)
     )
+    codes = {**classes, None: _NO_ANSWER}
     for reader in _predictions(cluster, admin) if classes else ():
         with reader as batches:
             for raw in batches:
                 said = read_values(raw.values, raw.headers, schemas)
                 try:
                     places = np.array([(each["partition"], each["offset"]) for each in said], np.int64)
-                    predicted = np.array([classes.get(each["label"], -1) for each in said])
+                    predicted = np.array([codes.get(each["label"], -1) for each in said])
                     shares = np.array(
                         [[each["probabilities"].get(name, 0) for name in classes] for each in said]
                     )
@@ -223,18 +234,20 @@ class _PairedScores:
     def add(self, cells: NDArray[np.int64], truth: NDArray[np.int32], served: list[_SentPredictions]) -> None:
         labels = np.array(truth[cells] - 1)
         guesses = [np.array(each.predicted[cells]) for each in served]
+        answered = (guesses[0] != _NO_ANSWER) & (guesses[1] != _NO_ANSWER)
+        cells, labels, guesses = cells[answered], labels[answered], [guess[answered] for guess in guesses]
         for side, (quality, guess) in enumerate(zip(self._qualities, guesses, strict=True)):
-            probabilities = np.array(served[side].probabilities[cells])
-            quality.observe(labels, probabilities, guess, guess, guess, self._classes)
+            # The labels stand in for the baselines, which are not reported.
+            quality.add(labels, np.array(served[side].probabilities[cells]), guess, labels, labels)
             self._alone_right[side] += int(((guess == labels) & (guesses[1 - side] != labels)).sum())
 
     def result(self) -> dict[str, Any]:
-        totals = [quality.totals(self._classes) for quality in self._qualities]
+        totals = [quality.total(self._classes) for quality in self._qualities]
         scores = [
-            {name: each[name] for name in MEASURES} | {"alone_right": alone}
+            {name: getattr(each, name) for name in MEASURES} | {"alone_right": alone}
             for each, alone in zip(totals, self._alone_right, strict=True)
         ]
-        return {"rows": totals[0]["rows"], "scores": scores}
+        return {"rows": totals[0].rows, "scores": scores}
 
 
 def _score(

@@ -18,6 +18,7 @@ const PREDICTORS = [
   { name: "last label", color: "var(--last)" },
 ];
 const MEASURES = [
+  ["PR-AUC", "pr_auc", decimal],
   ["Accuracy", "accuracy", percent],
   ["Majority baseline", "majority_accuracy", percent],
   ["Last-label baseline", "last_label_accuracy", percent],
@@ -25,7 +26,6 @@ const MEASURES = [
   ["G-mean", "g_mean", decimal],
   ["Log loss", "log_loss", decimal],
   ["ROC-AUC", "roc_auc", decimal],
-  ["PR-AUC", "pr_auc", decimal],
 ];
 const STATES = { idle: "good", working: "good", recovering: "wait", stalled: "bad" };
 
@@ -88,12 +88,14 @@ function showAccuracy(detail, across) {
   fill("accuracy-key", keys.map(({ name, color }) => element("span", "", patch("swatch", color), name)));
 }
 
-function showQuality({ window, total }) {
-  const rows = MEASURES.filter(([, key]) => total[key] != null).map(([title, key, form]) => [title, form(window?.[key]), form(total[key])]);
-  const latest = new Map(Object.entries(window?.recall_by_class ?? {}));
-  for (const [name, recall] of Object.entries(total.recall_by_class)) {
-    rows.push([`Recall of ${name}`, percent(latest.get(name)), percent(recall)]);
-  }
+function showQuality({ window, total, rare }) {
+  const ofClass = (title, key, name) => (
+    [`${title} of ${name}`, ...[window, total].map((span) => percent(new Map(Object.entries(span?.[key] ?? {})).get(name)))]);
+  const rows = [
+    ...(rare == null ? [] : [ofClass("Precision", "precision_by_class", rare), ofClass("Recall", "recall_by_class", rare)]),
+    ...MEASURES.filter(([, key]) => total[key] != null).map(([title, key, form]) => [title, form(window?.[key]), form(total[key])]),
+    ...Object.keys(total.recall_by_class).filter((name) => name !== rare).map((name) => ofClass("Recall", "recall_by_class", name)),
+  ];
   table("quality", ["", "Latest 1,000", "In all"], rows, "No label has been learned.");
 }
 

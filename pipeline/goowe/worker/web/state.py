@@ -8,6 +8,7 @@ import numpy as np
 
 from goowe.checkpoints.origins import ORIGIN
 from goowe.kafka.settings import INPUTS
+from goowe.quality.measures import Measures
 from goowe.task.hints import hints
 from goowe.worker.context import Context
 from goowe.worker.options import WorkerOptions
@@ -71,6 +72,7 @@ def _detail(
         "span": [scores[0].learned, summary["learned"]],
         "window": history.window,
         "total": summary["quality"],
+        "rare": Measures.from_record(summary["quality"]).rare_class,
         "accuracies": [_between(*pair) for pair in pairwise(scores) if pair[1].rows > pair[0].rows],
         "votes": [_vote(vote, history.kinds) for vote in votes],
         "kinds": history.shares_by_kind(),
