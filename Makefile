@@ -3,6 +3,8 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 py
 	$(shell $(name) -c 'import sys; sys.version_info >= (3, 11) and print("$(name)")' 2>/dev/null)))
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --quiet
+# These run a second time with bounds on every kernel's memory.
+CHECKED_TESTS := tests/learners/test_invariants.py tests/records/test_json.py tests/records/test_avro.py
 
 .PHONY: demo test lint install clean
 
@@ -11,6 +13,7 @@ demo: .venv/installed
 
 test: .venv/installed-for-tests
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	GOOWE_CHECKED=1 NUMBA_OPT=1 $(BIN)/python -m pytest --quiet --capture=sys $(CHECKED_TESTS)
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check
