@@ -3,13 +3,13 @@ import html
 import json
 import os
 import re
-import sys
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
 
 from goowe.cli import main
+from goowe.evaluation import runs
 from goowe.evaluation.papers import ensds_study, goowe_study
 from goowe.evaluation.runs import open_stream
 from goowe.evaluation.tables import printed_scores
@@ -90,7 +90,8 @@ def test_only_the_runs_that_are_new_damaged_or_out_of_date_are_done_again(tmp_pa
 
 def test_a_change_anywhere_in_the_code_runs_everything_again(tmp_path, monkeypatch):
     (code := tmp_path / "code" / "task").mkdir(parents=True)
-    monkeypatch.setattr("goowe.__path__", [str(code.parent), *sys.modules["goowe"].__path__])
+    assert [package.name for package in runs._PACKAGES] == ["goowe", "goowe_replay"]
+    monkeypatch.setattr(runs, "_PACKAGES", [code.parent])
     logs = []
     for text in ("one", "one", "two"):
         (code / "any.py").write_text(text)

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-import goowe
 import goowe_replay
 from goowe.errors import GooweError
 from goowe.evaluation.backtest import Backtest
@@ -20,6 +19,7 @@ from goowe_replay import Rows, Source, open_source
 from goowe_replay.recipes.words import split_words
 from goowe_replay.schedule import schedule
 
+_PACKAGES = (Path(__file__).parents[1], Path(goowe_replay.__file__).parent)
 _CURVE_POINTS = 200
 _LEAST_ROWS_A_POINT = 200
 _LEAST_STEPS = 20
@@ -99,8 +99,8 @@ class Store:
 
     def __init__(self, folder: Path) -> None:
         digest = hashlib.sha256()
-        for package in goowe, goowe_replay:
-            for source in sorted(Path(package.__path__[0]).rglob("*.py")):
+        for package in _PACKAGES:
+            for source in sorted(package.rglob("*.py")):
                 digest.update(source.read_bytes())
         self._folder, self._version = folder, digest.hexdigest()
 
