@@ -14,6 +14,7 @@ from goowe.records.framing import confluent_prefix, fingerprint
 from goowe.records.options import RecordOptions
 from goowe.records.raw import RawRecords
 from goowe.records.registered import RegisteredSchema
+from goowe.values.reading import normal
 
 
 class Registry:
@@ -92,8 +93,12 @@ def flatten(value, name=None):
         return flat
     if value is None or (isinstance(value, float) and not math.isfinite(value)):
         return {}
-    if isinstance(value, bytes):
-        return {name: value.decode(errors="surrogateescape")}
+    if type(value) is int and abs(value) >= 2**63:
+        return {name: str(value)}
+    if isinstance(value, bytes | str):
+        text = value if isinstance(value, str) else value.decode(errors="surrogateescape")
+        text = normal(text).strip(" \t\n\v\f\r")
+        return {name: text[1:] if text[:1] == "'" != text[-1] else text}
     return {name: json.dumps(value) if isinstance(value, bool) else value}
 
 

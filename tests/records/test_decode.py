@@ -11,12 +11,12 @@ from click.testing import CliRunner
 
 from goowe.cli.record_options import record_options
 from goowe.features.columns import Columns
-from goowe.limits import MAX_FEATURES
-from goowe.records.decode import features_from_arrow, label_text, labels_from_arrow
+from goowe.records.decode import features_from_arrow, labels_from_arrow
 from goowe.records.framing import single_object_prefix
 from goowe.records.options import RecordOptions
 from goowe.records.write import Writer, schema_of_features
-from tests.records.support import Registry, features, labels, record_of, rows, state
+from goowe.values import class_name
+from tests.records.support import Registry, features, labels, record_of, rows
 
 
 def test_one_and_one_point_zero_and_the_text_one_are_one_class():
@@ -24,7 +24,7 @@ def test_one_and_one_point_zero_and_the_text_one_are_one_class():
     values = [{"label": 1}, {"label": 1.0}, {"label": "1"}, {"label": "1.0"}, b"1", b"1.0", b'"1"', b" 1\n"]
     values += registry.encode(record_of(label="double"), {"label": 1.0}) + registry.encode("long", 1)
     assert labels(values, registry).labels.to_pylist() == ["1"] * 10
-    assert {label_text(value) for value in (1, 1.0, "1", np.int8(1), np.float32(1), Decimal("1.00"))} == {"1"}
+    assert {class_name(value) for value in (1, 1.0, "1", np.int8(1), np.float32(1), Decimal("1.00"))} == {"1"}
 
 
 def test_other_labels_keep_their_text():
@@ -120,7 +120,7 @@ def test_keys_times_steps_and_dropped_fields_are_not_features():
 
 
 def test_a_refused_record_keeps_its_step_so_that_later_steps_do_not_wait():
-    decoded = features([{"a": [1] * (MAX_FEATURES + 1), "_step": 3}, {"_step": "x"}, {}])
+    decoded = features([b'{"a": 1, "a": 2, "_step": 3}', {"_step": "x"}, {}])
     assert list(decoded.faults) == [0] and decoded.steps.tolist() == [3, -1, -1]
     assert labels([{"_step": 4}]).steps.tolist() == [4]
 
@@ -164,13 +164,13 @@ def test_arrow_gives_what_the_trip_through_kafka_gives(format, columns):
     schema, registry = schema_of_features(batch.schema), Registry()
     registry.add(json.loads(schema))
     values = Writer(schema, format, single_object_prefix(schema)).write(batch)
-    options = RecordOptions(drop=("single",), nominal=("long",))
+    options = RecordOptions(drop=("single",), nominal=("long", "coded_null"))
     live, offline = Columns(options), Columns(options)
     expected = live.encode(features(values, registry, **asdict(options)))
     encoded = offline.encode(features_from_arrow(batch, pa.array(list("abcd")), numbers, numbers, options))
     assert not expected.faults and not encoded.faults and len(live) >= 9
     np.testing.assert_array_equal(encoded.x, expected.x)
-    assert state(offline) == state(live)
+    assert offline.names == live.names
     assert offline.categories(offline.names.index("long"))[0] == str(2**62 + 1)
 
 

@@ -12,6 +12,7 @@ from goowe.learners.trees.forest import forests_in
 from goowe.model.model import Model
 from goowe.model.trees import describe_trees
 from goowe.records.cells import hash_text
+from goowe.records.decode import features_from_dicts
 
 
 def payments(count, seed):
@@ -24,14 +25,13 @@ def payments(count, seed):
 
 
 def run(model, records, labels=None):
-    rows = [model.columns.encode_list(record) for record in records]
-    width, count = len(model.columns), len(rows)
-    x = np.array([row + [np.nan] * (width - len(row)) for row in rows], np.float64)
+    encoded = model.columns.encode(features_from_dicts(records, model.options))
+    x, count = encoded.x, len(records)
     codes = [PREDICT] * count if labels is None else list(map(model.code_of, labels))
     serials = np.arange(model.rows, model.rows + count)
     model.rows += count
     steps = Steps(x, serials, np.arange(count, dtype=np.int32), np.array(codes, np.int32))
-    return model.run(steps, np.array(list(map(len, rows)), np.int32))
+    return model.run(steps, encoded.widths)
 
 
 def leaf_of(described, tree, record):
@@ -81,7 +81,10 @@ def test_the_json_leads_to_the_leaves_that_the_kernel_reaches():
 
 def test_a_split_on_a_category_past_the_limit_names_its_bucket():
     early = [({"shop": f"s{number}"}, "no") for number in range(OWN_CATEGORIES)]
-    model, described = described_after("goowe", early + 1000 * [({"shop": "late"}, "yes"), *early[:4]])
+    bucket = shared_code(hash_text("late"))
+    once = [shop for shop in map("late{}".format, range(32_000)) if shared_code(hash_text(shop)) == bucket]
+    later = [row for shop in once for row in [({"shop": shop}, "yes"), *early[:4]]]
+    model, described = described_after("goowe", early + later)
     assert any("buckets" in node for tree in described["trees"] for node in tree["nodes"])
     for record in {"shop": "late"}, {"shop": "later"}, {"shop": "s2"}:
         leaves = kernel_leaves(model, record)

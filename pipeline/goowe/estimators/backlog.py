@@ -26,7 +26,7 @@ class Backlog:
         )
         self._usual = self._steps(3)
 
-    def learn(self, row: list[float], code: int) -> None:
+    def learn(self, row: NDArray[np.float64], code: int) -> None:
         model, at = self._model, self._count
         self._x[at], self._serial[at], self._label[2 * at + 1] = row, model.rows, code
         model.rows += 1
@@ -35,7 +35,7 @@ class Backlog:
         if self._count == _ROOM:
             self.flush()
 
-    def predict(self, row: list[float]) -> NDArray[np.float64]:
+    def predict(self, row: NDArray[np.float64]) -> NDArray[np.float64]:
         at, self._count = self._count, 0
         self._x[at], self._serial[at] = row, -1
         return self._model.learner.run(self._usual if at == 1 else self._steps(2 * at + 1), 0).probabilities[

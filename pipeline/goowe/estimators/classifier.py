@@ -10,23 +10,30 @@ from numpy.typing import NDArray
 from goowe.errors import GooweError
 from goowe.estimators import tables
 from goowe.estimators.backlog import Backlog
+from goowe.estimators.checks import FitChecker
 from goowe.estimators.labels import LabelledModel, classes_of
 from goowe.estimators.tables import InputError
+from goowe.features.one_row import RowEncoder
 from goowe.learners import DEFAULT_LEARNER
 from goowe.learners.base import PREDICT, Steps
 from goowe.limits import MAX_CLASSES
 from goowe.model.model import TOO_MANY_CLASSES, Model
-from goowe.records.framing import BadRecord
 from goowe.records.options import RecordOptions
-from goowe.records.values import label_text
 from goowe.storage.formats import MODEL
+from goowe.values import BadValue, class_name, same_class
 
 
 class Classifier:
-    """A stream classifier. `settings` are the learner's own; `nominal` and `drop` name columns.
+    """A stream classifier. `settings` are the learner's own; `nominal`, `numeric` and `drop` name columns.
 
     To learn a row is to take the two steps that `goowe evaluate` takes for it, so both give the same model.
     To predict changes nothing.
+
+    >>> model = Classifier("naive-bayes", drop=["id"])
+    >>> for id, (amount, label) in enumerate([(5, "ok"), ("900.50", "fraud"), (7, "ok"), (800, "fraud")]):
+    ...     model.learn_one({"id": id, "amount": amount}, label)
+    >>> model.features, model.predict_one({"amount": "850"})
+    (['amount'], 'fraud')
     """
 
     def __init__(
@@ -35,14 +42,16 @@ class Classifier:
         *,
         nominal: Iterable[str | int] = (),
         drop: Iterable[str | int] = (),
+        numeric: Iterable[str | int] = (),
         **settings: Any,
     ) -> None:
-        options = RecordOptions(nominal=_names(nominal), drop=_names(drop))
+        options = RecordOptions(nominal=_names(nominal), drop=_names(drop), numeric=_names(numeric))
         self._adopt(LabelledModel(learner, settings, options))
 
     def _adopt(self, model: Model) -> None:
         assert isinstance(model, LabelledModel)
         self._lagging_model = model
+        self._rows, self._checker = RowEncoder(model.columns), FitChecker(model.columns)
         self._backlog = Backlog(model) if model.is_fully_widened else None
         self._by_code = [model.labels[text] for text in model.classes]
         self._codes: dict[tuple[type, Any], int] = {}
@@ -77,7 +86,7 @@ class Classifier:
 
     @property
     def features(self) -> list[str]:
-        return list(self._model.columns.names)
+        return [field.name for field in self._model.columns.fields]
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -94,10 +103,9 @@ class Classifier:
         except (KeyError, TypeError):
             self.partial_fit([x], [y])
             if len(self._codes) < 4 * MAX_CLASSES:
-                self._codes[type(y), y] = self._model.code_of(label_text(y))
+                self._codes[type(y), y] = self._model.code_of(same_class(class_name(y), self._model.labels))
             return
-        row = self._encode_one(x, grow=True)
-        if self._backlog and len(row) == self._backlog.width:
+        if self._backlog and (row := self._encode_one(x, grow=True)) is not None:
             self._backlog.learn(row, code)
         else:
             self.partial_fit([x], [y])
@@ -114,14 +122,15 @@ class Classifier:
     def _shares(self, x: Mapping[Any, Any]) -> list[float]:
         if not self._by_code:
             return []
-        if self._backlog is None:
+        if self._backlog is None or (row := self._encode_one(x, grow=False)) is None:
             return self._all_shares([x])[0].tolist()
-        return self._backlog.predict(self._encode_one(x, grow=False)).tolist()
+        self._checker.check_row(x)
+        return self._backlog.predict(row).tolist()
 
-    def _encode_one(self, x: Mapping[Any, Any], grow: bool) -> list[float]:
+    def _encode_one(self, x: Mapping[Any, Any], grow: bool) -> NDArray[np.float64] | None:
         try:
-            return self._lagging_model.columns.encode_list(x, grow)
-        except BadRecord as fault:
+            return self._rows.encode(x, grow)
+        except BadValue as fault:
             raise InputError(str(fault)) from None
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
@@ -129,16 +138,24 @@ class Classifier:
         model, table, labels = self._model, tables.to_table(X), tables.to_list(y)
         if len(table) != len(labels):
             raise InputError(f"X has {len(table)} rows, but y has {len(labels)} labels.")
-        texts, learned = classes_of(labels, "Row")
-        known = classes_of([] if classes is None else tables.to_list(classes), "Class")[1] | learned
+        texts, learned = classes_of(labels, "Row", model.labels)
+        known = (
+            classes_of(
+                [] if classes is None else tables.to_list(classes, "classes"), "Class", model.labels | learned
+            )[1]
+            | learned
+        )
         if len(known | model.labels) > MAX_CLASSES:
             raise InputError(f"There are {TOO_MANY_CLASSES}.")
-        with model.columns.atomically():
-            batches = list(tables.encode(model.columns, table, grow=True))
+        batches = list(tables.decode(table, model.options))
+        if batches and (names := tables.column_names(table)) is not None:
+            assert batches[0].cells is not None
+            self._checker.require_selected(batches[0].cells)
+            self._checker.require_width(names)
 
         model.labels = known | model.labels
         done = 0
-        for x, widths, _ in batches:
+        for x, widths, _ in map(model.columns.encode, batches):
             steps = np.full(2 * len(x), PREDICT, np.int32)
             steps[1::2] = [model.code_of(text) for text in texts[done : done + len(x)]]
             rows = np.arange(len(x), dtype=np.int32)
@@ -148,6 +165,7 @@ class Classifier:
         self._by_code = [model.labels[text] for text in model.classes]
         if done:
             self._backlog = Backlog(model)
+        self._checker.check_stream()
         return self
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -175,9 +193,14 @@ class Classifier:
         model, table = self._model, tables.to_table(X)
         if not self._by_code:
             return np.empty((len(table), 0))
-        tables.require_known_columns(model.columns.names, table)
+        if (names := tables.column_names(table)) is None:
+            for record in table:
+                self._checker.check_row(record)
+        elif len(table):
+            self._checker.check_table(names)
         parts = [np.empty((0, len(self._by_code)))]
-        for x, _, _ in tables.encode(model.columns, table, grow=False):
+        for features in tables.decode(table, model.options):
+            x = model.columns.encode(features, grow=False).x
             rows = np.arange(len(x), dtype=np.int32)
             steps = Steps(x, np.full(len(x), -1), rows, np.full_like(rows, PREDICT))
             parts.append(model.run(steps, np.zeros_like(rows), 0).probabilities)
@@ -220,13 +243,26 @@ class _OneLearner(Classifier):
 
 
 class GOOWE(_OneLearner):
-    """The paper's ensemble of Hoeffding trees, weighted by least squares. See `Classifier`."""
+    """The paper's ensemble of Hoeffding trees, weighted by least squares. See `Classifier`.
+
+    >>> hours = [row % 24 for row in range(2000)]
+    >>> model = GOOWE().fit({"hour": hours}, ["day" if 6 <= hour < 18 else "night" for hour in hours])
+    >>> model.predict({"hour": [2, 12]}).tolist()
+    ['night', 'day']
+    """
 
     NAME = "goowe"
 
 
 class GOOWEPlus(_OneLearner):
-    """The same weights over members of several kinds: the most accurate learner. See `Classifier`."""
+    """The same weights over members of several kinds: the most accurate learner. See `Classifier`.
+
+    >>> model = GOOWEPlus()
+    >>> for row in range(300):
+    ...     model.learn_one({"card": {"country": ["DE", "FR", "XX"][row % 3]}}, row % 3 == 2)
+    >>> model.predict_one({"card": {"country": "XX"}})
+    True
+    """
 
     NAME = "goowe-plus"
 

@@ -1,17 +1,17 @@
 """Python labels and the classes that they name."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from goowe.estimators.tables import InputError
+from goowe.limits import MAX_CLASSES
 from goowe.model.model import Model
-from goowe.records.framing import BadRecord
 from goowe.records.options import RecordOptions
-from goowe.records.values import label_text, plain
 from goowe.storage.archive import Arrays, from_json_array, json_array
+from goowe.values import BadValue, class_name, plain, same_class
 
 
 class LabelledModel(Model):
@@ -40,7 +40,7 @@ class LabelledModel(Model):
         return model
 
 
-def classes_of(labels: list[Any], what: str) -> tuple[list[str], dict[str, Any]]:
+def classes_of(labels: list[Any], what: str, known: Collection[str]) -> tuple[list[str], dict[str, Any]]:
     """Each label's class, and each class's first label."""
     seen: dict[tuple[type, Any], str] = {}
     texts: list[str] = []
@@ -48,10 +48,12 @@ def classes_of(labels: list[Any], what: str) -> tuple[list[str], dict[str, Any]]
     for label in labels:
         try:
             if isinstance(label, list | dict | np.ndarray) or (type(label), label) not in seen:
-                text = label_text(label)
+                text = same_class(class_name(label), [*known, *first][: MAX_CLASSES + 1])
                 seen[type(label), label] = text
                 first.setdefault(text, plain(label) if isinstance(label, np.generic) else label)
-        except BadRecord as fault:
+        except BadValue as fault:
             raise InputError(f"{what} {len(texts)}: {fault}") from None
         texts.append(seen[type(label), label])
+        if len(first) > MAX_CLASSES:
+            break
     return texts, first

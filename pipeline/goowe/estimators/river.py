@@ -26,6 +26,16 @@ class GOOWEClassifier(base.Classifier):
         Features to leave out.
     seed
         The learner's seed; None for its default.
+    numeric
+        Features that are numbers, whatever else they hold.
+
+    Examples
+    --------
+    >>> model = GOOWEClassifier()
+    >>> for row in range(300):
+    ...     model.learn_one({"amount": str(row % 100)}, row % 100 > 70)
+    >>> model.predict_one({"amount": 95})
+    True
 
     """
 
@@ -36,11 +46,15 @@ class GOOWEClassifier(base.Classifier):
         nominal: Sequence[str | int] | None = None,
         drop: Sequence[str | int] | None = None,
         seed: int | None = None,
+        numeric: Sequence[str | int] | None = None,
     ) -> None:
         self.learner, self.settings, self.seed = learner, settings, seed
         self.nominal, self.drop = nominal or None, drop or None  # River cannot clone an empty tuple.
+        self.numeric = numeric or None
         chosen = dict(settings or {}) | ({} if seed is None else {"seed": seed})
-        self.model = Classifier(learner, nominal=nominal or (), drop=drop or (), **chosen)
+        self.model = Classifier(
+            learner, nominal=nominal or (), drop=drop or (), numeric=numeric or (), **chosen
+        )
 
     @property
     def _multiclass(self) -> bool:
@@ -76,6 +90,12 @@ class GOOWEClassifier(base.Classifier):
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         model = Classifier.load(path)
-        classifier = cls(model.learner, model.settings, model.options.nominal, model.options.drop)
+        classifier = cls(
+            model.learner,
+            model.settings,
+            model.options.nominal,
+            model.options.drop,
+            numeric=model.options.numeric,
+        )
         classifier.model = model
         return classifier

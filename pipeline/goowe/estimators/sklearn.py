@@ -32,11 +32,19 @@ class GOOWEClassifier(ClassifierMixin, BaseEstimator):
         Columns to leave out.
     random_state : int, RandomState or None
         The learner's seed; None for its default.
+    numeric : tuple
+        Columns that are numbers, whatever else they hold.
 
     Attributes
     ----------
     model_ : goowe.Classifier
     classes_ : ndarray
+
+    Examples
+    --------
+    >>> X = np.arange(300).reshape(-1, 1) * 37 % 100
+    >>> GOOWEClassifier().fit(X, X[:, 0] > 70).predict([[10], [95]]).tolist()
+    [False, True]
     """
 
     def __init__(
@@ -46,16 +54,18 @@ class GOOWEClassifier(ClassifierMixin, BaseEstimator):
         nominal: tuple[str | int, ...] = (),
         drop: tuple[str | int, ...] = (),
         random_state: Any = None,
+        numeric: tuple[str | int, ...] = (),
     ) -> None:
         self.learner = learner
         self.settings = settings
         self.nominal = nominal
         self.drop = drop
         self.random_state = random_state
+        self.numeric = numeric
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         # By default the other learners need more rows than the 300 by which scikit-learn sets this tag.
         tags.classifier_tags.poor_score = self.learner != "goowe-plus" and not self.settings
         return tags
@@ -97,11 +107,20 @@ class GOOWEClassifier(ClassifierMixin, BaseEstimator):
             settings["seed"] = int(self.random_state)
         elif self.random_state is not None:
             settings["seed"] = int(check_random_state(self.random_state).randint(2**31 - 1))
-        return Classifier(self.learner, nominal=self.nominal, drop=self.drop, **settings)
+        return Classifier(
+            self.learner, nominal=self.nominal, drop=self.drop, numeric=self.numeric, **settings
+        )
 
     def _table(self, X: Any, reset: bool) -> tables.Table:
         """Frames may hold text; arrays are numeric. As everywhere in scikit-learn, columns go by position."""
-        X = validate_data(self, X, reset=reset, skip_check_array=tables.is_frame(X), ensure_all_finite=False)
+        X = validate_data(
+            self,
+            X,
+            reset=reset,
+            skip_check_array=tables.is_frame(X),
+            accept_sparse=["csr", "csc"],
+            ensure_all_finite=False,
+        )
         names = getattr(self, "feature_names_in_", range(self.n_features_in_))
         return tables.renamed(tables.to_table(X), [str(name) for name in names])
 

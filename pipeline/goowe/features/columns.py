@@ -1,262 +1,298 @@
-"""Named values to the learner's matrix. Columns and categories come into being at their first row."""
+"""Named values to the learner's matrix. Columns are a cache: docs/records.md has the rules."""
 
-import json
-import math
-import operator
-import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from goowe.errors import GooweError
-from goowe.features.known import OWN_CATEGORIES, Known, shared_code
+from goowe.features import encoding, profile
+from goowe.features.categories import category_text
+from goowe.features.encoding import REVIEW_ROWS, Batch, encode_rows
+from goowe.features.fields import Column, Field, load_fields, save_fields
+from goowe.features.known import Known
 from goowe.limits import MAX_FEATURES, MAX_NAME_BYTES
-from goowe.records.cells import hash_text
-from goowe.records.framing import BadRecord
+from goowe.records.cells import HASH, LENGTH, Cells, dotted_name, span_text
+from goowe.records.decode import Decoded
+from goowe.records.meaning import Values
 from goowe.records.options import DEFAULT_OPTIONS, RecordOptions
-from goowe.records.values import LONG_NAME, MISSING_SPELLINGS, REPEATED, number_text, plain, quote, to_bytes
+from goowe.storage.archive import Arrays
+from goowe.values import kinds
 
-if TYPE_CHECKING:
-    from goowe.records.decode import Decoded
+# After the first row, this many columns are to be had at first sight, and one more every few reviews.
+_QUICK_PLACES, _REVIEWS_PER_QUICK_PLACE = 64, 8
+# And this many in all, with some more at each review. The items of a large list or map leave a reserve.
+_PLACES, _PLACES_PER_REVIEW, _RESERVE, _LARGE = 256, 64, 32, 64
+# A few idle fields cost little, and may be rare ones that matter. They stay for _LONG_IDLE rows.
+_IDLE, _FEW_IDLE, _LONG_IDLE, _LONGEST_IDLE = 512, 8, 100_000, 1_000_000
 
-_LONGEST_CATEGORY = 64
-_NUMBERS = (float, int, np.float64)
-_LOWEST, _HIGHEST = -sys.float_info.max, sys.float_info.max
+_TIMES = (kinds.TIME, kinds.DAY_FIRST, kinds.MONTH_FIRST, kinds.EITHER_FIRST)
+_WORDS = (kinds.TEXT, kinds.CATEGORY, kinds.BOOLEAN)
 
 
 @dataclass
 class Encoded:
-    x: NDArray[np.float64]  # (rows, columns): NaN where a value is missing, and all through a faulty row.
-    widths: NDArray[np.int32]  # The count of columns in being after each row.
-    faults: dict[int, str]
-    ids: NDArray[np.int64]
-    nominal: NDArray[np.bool_]
-    layouts: list[tuple[int, NDArray[np.int64]]]
+    """`x` has a column for each that was in being at any of its rows. `ids` and `nominal` describe them."""
 
-    def __iter__(self) -> Iterator[Any]:
+    x: NDArray[np.float64]  # NaN where a value is missing, and all through a faulty row.
+    faults: dict[int, str]
+    ids: NDArray[np.int64]  # They ascend, and none is ever used again.
+    nominal: NDArray[np.bool_]
+    # From just before each of these rows on, the learner's columns are these of x. The first row is 0.
+    layouts: list[tuple[int, NDArray[np.int64]]]
+    # For each of the rows' cells, from `cells.starts[0]` on: its column of x, or a negative number.
+    column_of: NDArray[np.int32]
+
+    @property
+    def widths(self) -> NDArray[np.int32]:
+        widths = np.empty(len(self.x), np.int32)
+        for row, positions in self.layouts:
+            widths[row:] = len(positions)
+        return widths
+
+    def __iter__(self) -> Any:
         return iter((self.x, self.widths, self.faults))
 
 
 class Columns:
-    """The rules are in `encode_list`. `encode` has a kernel look up what they have settled already, and gives
-    them only the rows that bring something new."""
+    """A kernel encodes the rows and keeps the counts. It comes back here when a column is to come or go."""
 
     def __init__(self, options: RecordOptions = DEFAULT_OPTIONS) -> None:
         self.options = options
-        self._clear()
-
-    def _clear(self) -> None:
-        self.names: list[str] = []
-        self.nominal: NDArray[np.bool_] = np.zeros(0, np.bool_)
-        self._numeric: dict[str, int] = {}
-        self._nominal: dict[str, int] = {}
-        self._codes: list[dict[str, int]] = []
-        self._hashes: list[list[int]] = []
-        self._aliases: dict[str, str] = {}
-        self._known = Known()
-        self._last_given: list[Any] = []
-        self._last_row: list[float] = []
+        self.known = Known()
+        self.known.quick_places = _QUICK_PLACES
+        self.fields: list[Field] = []
+        self._places, self._next_id, self._crowded = _PLACES, 0, False
+        self._selectors = profile.SelectorWatch(options)
+        self._misfits: tuple[int, list[str]] = (-1, [])
+        self._list_columns()
 
     def __len__(self) -> int:
         return len(self.names)
 
     @property
-    def ids(self) -> NDArray[np.int64]:
-        return np.arange(len(self))
+    def left_out(self) -> int:
+        """The count of rows that were taken without some of their fields, as those had no column."""
+        return self.known.left_out
 
     def categories(self, column: int) -> list[str]:
         """A column's categories by code, long ones cut short. Codes past these are shared buckets."""
-        return list(self._codes[column])
+        return list(self._owners[column].categories) if self.nominal[column] else []
 
-    def encode(self, features: "Decoded", grow: bool = True) -> Encoded:
-        """Without `grow` nothing changes: unknown columns are ignored, and unknown categories are missing."""
-        cells, rows = features.cells, len(features)
-        assert cells is not None, "These are labels, not features."
-        x, widths = np.empty((rows, len(self))), np.empty(rows, np.int32)
-        found, row, layouts = {}, 0, [(0, self.ids)]
-        while (row := self._known.encode(cells, row, x, widths, len(self), grow)) < rows:
-            try:
-                encoded = self.encode_one(cells.row(row), grow)
-            except BadRecord as fault:
-                found[row] = str(fault)
-                encoded = np.empty(0)
-            if len(self) > x.shape[1]:
-                wider = np.empty((rows, max(len(self), min(2 * x.shape[1], MAX_FEATURES))))
-                wider[:row, : x.shape[1]] = x[:row]
-                wider[:row, x.shape[1] :] = np.nan
-                x = wider
-            x[row] = np.nan
-            x[row, : len(encoded)] = encoded
-            widths[row] = len(self)
-            if len(self) > len(layouts[-1][1]):
-                layouts.append((row, self.ids))
-            row += 1
-        faults = dict(sorted((found | features.faults).items()))
-        if faults:
-            x[list(faults)] = np.nan
-        return Encoded(
-            np.ascontiguousarray(x[:, : len(self)]), widths, faults, self.ids, self.nominal, layouts
-        )
+    def describe(self) -> list[profile.ColumnProfile]:
+        return profile.describe(self.known, self.fields)
 
-    def encode_one(self, record: Mapping[Any, Any], grow: bool = True) -> NDArray[np.float64]:
-        """One row of `x`. Raises BadRecord, and changes nothing, if the record is faulty."""
-        return np.array(self.encode_list(record, grow), np.float64)
+    def misfits(self) -> list[str]:
+        """A sentence for each way in which the latest rows do not fit the model or its options."""
+        if self._misfits[0] != (rows := self.known.rows):
+            self._misfits = rows, profile.misfits(self.known, self.fields, self.options)
+        return self._misfits[1] + self._selectors.misfits()
 
-    def encode_list(self, record: Mapping[Any, Any], grow: bool = True) -> list[float]:
-        """`encode_one`, as a list."""
-        # A row is often given twice, to predict and then to learn.
-        given = [*record, *record.values(), self.nominal]
-        if len(given) == len(self._last_given) and all(map(operator.is_, given, self._last_given)):
-            return self._last_row.copy()
-        row = [math.nan] * len(self.names)
-        numeric, nominal, others = self._numeric, self._nominal, {}
-        for name, value in record.items():
-            if type(name) is int:
-                name = str(name)
-            if name in numeric:
-                if type(value) in _NUMBERS and _LOWEST <= value <= _HIGHEST:
-                    row[numeric[name]] = value
-                    continue
-            elif name in nominal and type(value) is str and value in (codes := self._codes[nominal[name]]):
-                row[nominal[name]] = codes[value]
-                continue
-            if value is not None:
-                others[name] = value
-        if others:
-            self._settle(_flatten(plain(others), "", {}), row, grow)
-        else:  # Every value is immutable and known, and `nominal` is replaced when a column comes.
-            self._last_given, self._last_row = given, row.copy()
-        return row
+    def encode(self, features: Decoded, grow: bool = True) -> Encoded:
+        """Without `grow` nothing changes: unknown fields are ignored, and unknown categories are missing."""
+        cells, values, rows = features.cells, features.values, len(features)
+        assert cells is not None and values is not None, "These are labels, not features."
+        batch = _batch(cells, values, features.faults, len(self), grow)
+        ids, nominal, layouts = self.ids, self.nominal, [(0, np.arange(len(self)))]
+        if grow:
+            self._selectors.see(cells)
+        while True:
+            reason = encode_rows(self.known, batch)
+            self._note_categories(cells, values)
+            if reason == encoding.DONE:
+                break
+            before = self.ids
+            if reason == encoding.REVIEW:
+                self._review()
+                batch.settled = 1
+            elif reason == encoding.NEW_FIELDS:
+                self._admit(cells, values, batch)
+                batch.settled = 2
+            if self.ids is not before:
+                new = self.ids > (ids[-1] if len(ids) else -1)
+                ids, nominal = np.append(ids, self.ids[new]), np.append(nominal, self.nominal[new])
+                if len(layouts) > 1 and layouts[-1][0] == batch.row:
+                    layouts.pop()
+                layouts.append((batch.row, np.searchsorted(ids, self.ids)))
+                self._point_into(ids)
+                _widen(batch, len(ids))
+        if len(ids) > len(self):
+            self._point_into(self.ids)
+        x = np.ascontiguousarray(batch.x[:rows, : len(ids)])
+        return Encoded(x, features.faults, ids, nominal, layouts, batch.column_of)
 
-    def _settle(self, values: dict[str, Any], row: list[float], grow: bool) -> None:
-        new_columns, texts = [], {}
-        for name, value in sorted(values.items()):
-            if name in self._numeric:
-                row[self._numeric[name]] = _number(name, value)
-            elif name in self._nominal:
-                texts[name] = value if isinstance(value, str) else number_text(value)
-            elif grow and self.options.is_feature(name) and not _spells_missing(value):
-                if len(to_bytes(name)) > MAX_NAME_BYTES:
-                    raise BadRecord(LONG_NAME.format(quote(name)))
-                new_columns.append(name)
-                if isinstance(value, str) or self.options.is_nominal(name):
-                    texts[name] = value if isinstance(value, str) else number_text(value)
-        if len(self) + len(new_columns) > MAX_FEATURES:
-            raise BadRecord(
-                f"The field {quote(new_columns[MAX_FEATURES - len(self)])} is past the limit of "
-                f"{MAX_FEATURES} features. If fields are named after ids, leave them out with --drop."
+    def new_categories(self) -> list[list[int]]:
+        """The cell, field and code of each category that the kernel has placed since the last call."""
+        count, self.known.logged = self.known.logged, 0
+        return self.known.log[:count].tolist()
+
+    def name_category(self, field: int, code: int, text: str) -> None:
+        self.fields[field].categories[code : code + 1] = [text]
+
+    def _note_categories(self, cells: Cells, values: Values) -> None:
+        for cell, field, code in self.new_categories():
+            is_text = cells.kind[cell] in (kinds.TEXT, kinds.CATEGORY)
+            text = span_text(cells.text, cells.value.item(cell)) if is_text else None
+            self.name_category(
+                field, code, category_text(text, values.number.item(cell), values.token.item(cell))
             )
-        hashes = {name: hash_text(text) for name, text in texts.items()}
 
-        # The record is sound, so it may change the state.
-        for name in new_columns:
-            self._add_column(name, name in texts)
-            row.append(math.nan if name in texts else _number(name, values[name]))
-        for name, text in texts.items():
-            row[self._nominal[name]] = self._code(self._nominal[name], text, hashes[name], grow)
+    def _admit(self, cells: Cells, values: Values, batch: Batch) -> None:
+        """Give columns to the fields that the kernel has chosen in this row, as far as there is room."""
+        start, stop = cells.starts[batch.row : batch.row + 2] - batch.first_cell
+        chosen = np.flatnonzero(batch.column_of[start:stop] == encoding.WANTED) + start + batch.first_cell
+        is_first = not self.fields
+        if not is_first:
+            self.known.quick_places = max(0, self.known.quick_places - len(chosen))
+        chosen = chosen[cells.names[cells.name[chosen], LENGTH] <= MAX_NAME_BYTES]
+        wanted = {dotted_name(cells.names, cells.text, cells.name[cell]): cell for cell in chosen.tolist()}
+        names = self._with_room(list(filter(self.options.is_feature, wanted)), is_first)
+        if not names:
+            return
+        self.known.add_fields([cells.names[cells.name[wanted[name]], HASH] for name in names])
+        for name in names:
+            field, kind = len(self.fields), values.kind[wanted[name]]
+            self.fields.append(Field(name))
+            self.known.fields["dated"][field] = kind in _TIMES
+            declared = self._declared_kind(field)
+            self._take_as(field, kind in _WORDS if declared is None else declared)
+        self._list_columns()
 
-    def _code(self, column: int, text: str, text_hash: int, grow: bool) -> float:
-        if len(text) > _LONGEST_CATEGORY:
-            text = f"{text[:_LONGEST_CATEGORY]}...{text_hash % 2**64:016x}"
-        codes = self._codes[column]
-        if text not in codes:
-            if len(codes) == OWN_CATEGORIES:
-                return shared_code(text_hash)
-            if not grow:
-                return math.nan
-            self._add_category(column, text, text_hash)
-        return codes[text]
+    def _with_room(self, names: list[str], is_first: bool) -> list[str]:
+        """The names that get a column, in order. The items of the largest lists and maps come last."""
+        siblings = Counter(
+            name.rpartition(".")[0] for name in (*names, *(field.name for field in self.fields))
+        )
+        siblings[""] = 0
+        room = min(MAX_FEATURES - len(self), MAX_FEATURES if is_first else self._places)
+        taken: list[str] = []
+        for size, name in sorted((siblings[name.rpartition(".")[0]], name) for name in names):
+            if len(taken) < room - (_RESERVE if size > _LARGE else 0):
+                taken.append(name)
+        self._places -= 0 if is_first else len(taken)
+        self._crowded |= len(self) + len(names) > MAX_FEATURES
+        return sorted(taken)
 
-    def _add_column(self, name: str, nominal: bool) -> None:
-        (self._nominal if nominal else self._numeric)[name] = len(self)
-        self._known.add_column(hash_text(name), len(self), nominal)
-        self.names.append(name)
-        self.nominal = np.append(self.nominal, nominal)
-        self._codes.append({})
-        self._hashes.append([])
+    def _declared_kind(self, field: int) -> bool | None:
+        """Whether an option makes the field nominal or numeric, if any does. That fixes its kind."""
+        name = self.fields[field].name
+        nominal = True if self.options.is_nominal(name) else False if self.options.is_numeric(name) else None
+        self.known.fields["fixed"][field] = nominal is not None
+        return nominal
 
-    def add_aliases(self, aliases: Mapping[str, str]) -> None:
-        """Let columns answer to a second name each, such as `{"card_country": "card.country"}`."""
-        for name, alias in aliases.items():
-            if name in self.names and alias not in self._numeric and alias not in self._nominal:
-                column = self.names.index(name)
-                (self._nominal if self.nominal[column] else self._numeric)[alias] = column
-                self._known.add_name(hash_text(alias), column)
-                self._aliases[name] = alias
+    def _take_as(self, field: int, nominal: bool) -> None:
+        """The column of the other kind stays for a while, so a turn back finds all that was learned."""
+        own, rows = self.fields[field], self.known.rows
+        own.turned = rows
+        if not any(column.nominal == nominal for column in own.columns):
+            own.columns.append(Column(self._next_id, nominal, rows))
+            self._next_id += 1
+            if nominal:
+                self.known.give_block(field)
+        own.columns.sort(key=lambda column: column.nominal != nominal)
+        self.known.fields["nominal"][field] = nominal
 
-    def _add_category(self, column: int, text: str, text_hash: int) -> None:
-        self._known.add_category(column, text, text_hash)
-        self._codes[column][text] = len(self._codes[column])
-        self._hashes[column].append(text_hash)
+    def _review(self) -> None:
+        known, changed = self.known, False
+        if known.rows % REVIEW_ROWS == REVIEW_ROWS - 1:
+            known.name_candidates[:] = 0
+            self._places = min(_PLACES, self._places + _PLACES_PER_REVIEW)
+            if known.rows // REVIEW_ROWS % _REVIEWS_PER_QUICK_PLACE == 0:
+                known.quick_places = min(_QUICK_PLACES, known.quick_places + 1)
+            changed = self._drop_idle()
+        if known.turning:
+            room = MAX_FEATURES - sum(len(field.columns) for field in self.fields)
+            for field in np.flatnonzero(known.fields["turning"]).tolist():
+                room -= (is_new := len(self.fields[field].columns) == 1)
+                if room >= 0 or not is_new:
+                    self._take_as(field, not known.fields["nominal"][field])
+            known.fields["turning"] = known.turning = 0
+            changed = True
+        if changed:
+            self._list_columns()
 
-    @contextmanager
-    def atomically(self) -> Iterator[None]:
-        """If the block raises, forget the columns and categories that came in it."""
-        counts = list(map(len, self._codes))
-        try:
-            yield
-        except BaseException:
-            kept = list(zip(self.names, self.nominal, self._codes, self._hashes, counts, strict=False))
-            aliases = self._aliases
-            self._clear()
-            for column, (name, nominal, codes, hashes, count) in enumerate(kept):
-                self._add_column(name, nominal)
-                for text, text_hash in zip(codes, hashes[:count], strict=False):
-                    self._add_category(column, text, text_hash)
-            self.add_aliases(aliases)
-            raise
+    def _drop_idle(self) -> bool:
+        """A column may be idle for about as long as it has served, so that it outlasts a bad spell."""
+        known, changed = self.known, False
+        for field, own in enumerate(self.fields if len(self) > len(self.fields) else ()):
+            served = min(own.turned - own.columns[-1].born, _LONGEST_IDLE)
+            if len(own.columns) > 1 and known.rows - own.turned > _IDLE + served:
+                changed = True
+                if own.columns.pop().nominal:
+                    own.categories = []
+                    known.take_block(field)
+        counts = known.fields
+        silence = known.rows - counts["last"]
+        usual_gap = (counts["last"] - counts["first"]) // np.maximum(1, counts["seen"] - 1)
+        idle = silence > _IDLE + (
+            0 if self._crowded else np.minimum(8 * usual_gap + counts["seen"], _LONGEST_IDLE)
+        )
+        if self._crowded:  # The fields that have served least make room.
+            idle &= counts["seen"] <= np.median(counts["seen"])
+        elif np.count_nonzero(idle) <= _FEW_IDLE:
+            idle &= silence > _LONG_IDLE
+        self._crowded = False
+        if idle.any():
+            self.fields = [own for own, goes in zip(self.fields, idle.tolist(), strict=True) if not goes]
+            known.set_fields(counts[~idle], known.sketches[~idle])
+        return changed or bool(idle.any())
 
-    def to_arrays(self) -> dict[str, NDArray[Any]]:
-        categories = [list(codes) for codes in self._codes]
-        texts = json.dumps({"names": self.names, "categories": categories, "aliases": self._aliases})
-        return {
-            "texts": np.frombuffer(texts.encode(), np.uint8),
-            "nominal": self.nominal.copy(),
-            "hashes": np.array([item for column in self._hashes for item in column], np.int64),
-        }
+    def _list_columns(self) -> None:
+        columns = sorted(
+            ((column, own) for own in self.fields for column in own.columns), key=lambda pair: pair[0]
+        )
+        self._owners = [own for _, own in columns]
+        self.names = [own.name for own in self._owners]
+        self.ids = np.array([column.id for column, _ in columns], np.int64)
+        self.nominal = np.array([column.nominal for column, _ in columns], np.bool_)
+        self._point_into(self.ids)
+
+    def _point_into(self, ids: NDArray[np.int64]) -> None:
+        self.known.fields["position"] = np.searchsorted(ids, [own.columns[0].id for own in self.fields])
+
+    def to_arrays(self) -> Arrays:
+        about = {"places": self._places, "next_id": self._next_id, "crowded": self._crowded}
+        return save_fields(self.known, self.fields, about | {"matched": self._selectors.matched})
 
     def load_arrays(self, arrays: Mapping[str, NDArray[Any]]) -> None:
-        self._clear()
         try:
-            texts, hashes = json.loads(arrays["texts"].tobytes()), iter(arrays["hashes"].tolist())
-            columns = zip(texts["names"], arrays["nominal"].tolist(), texts["categories"], strict=True)
-            for column, (name, nominal, categories) in enumerate(columns):
-                if column == MAX_FEATURES or len(categories) > (OWN_CATEGORIES if nominal else 0):
-                    raise ValueError("too many columns or categories")
-                self._add_column(name, bool(nominal))
-                for text in categories:
-                    self._add_category(column, text, next(hashes))
-            self.add_aliases(texts["aliases"])
-        except (ValueError, LookupError, TypeError, AttributeError, StopIteration) as error:
+            self.known, self.fields, about = load_fields(arrays)
+            self._places, self._next_id, self._crowded = (
+                int(about["places"]),
+                int(about["next_id"]),
+                about["crowded"],
+            )
+            self._selectors = profile.SelectorWatch(self.options, about["matched"])
+            self._list_columns()
+            if len(self) > MAX_FEATURES or (np.diff(self.ids, append=self._next_id) <= 0).any():
+                raise ValueError("the columns' ids are not sound")
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
             raise GooweError(f"The saved columns are damaged ({error!r}).") from None
+        self._misfits = (-1, [])
+        for field, counts in enumerate(self.known.fields):  # The options may be other than they were.
+            if (declared := self._declared_kind(field)) is not None:
+                counts["turning"] = declared != counts["nominal"]
+        self.known.turning = int(self.known.fields["turning"].any())
 
 
-def _flatten(value: Any, prefix: str, into: dict[str, Any]) -> dict[str, Any]:
-    """The numbers and texts in a plain record, by dotted name, without the missing ones."""
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-        name = f"{prefix}{key}"
-        if isinstance(item, dict | list):
-            _flatten(item, name + ".", into)
-        elif item is not None and item != "" and (not isinstance(item, float) or math.isfinite(item)):
-            if name in into:
-                raise BadRecord(REPEATED.format(quote(name)))
-            into[name] = str(item).lower() if isinstance(item, bool) else item
-    return into
+def _batch(cells: Cells, values: Values, faults: Mapping[int, str], width: int, grow: bool) -> Batch:
+    batch, rows = Batch(), len(cells.starts) - 1
+    batch.rows, batch.width, batch.grow, batch.first_cell = rows, width, grow, cells.starts.item(0)
+    batch.starts, batch.name, batch.names = cells.starts, cells.name, cells.names
+    batch.kind, batch.number, batch.token = values
+    batch.faulty, batch.x = np.zeros(rows, np.uint8), np.empty((rows, width))
+    if faults:
+        batch.faulty[list(faults)] = 1
+    batch.column_of = np.full(cells.starts.item(-1) - batch.first_cell, encoding.NO_VALUE, np.int32)
+    return batch
 
 
-def _spells_missing(value: Any) -> bool:
-    return isinstance(value, str) and value.strip() in MISSING_SPELLINGS
-
-
-def _number(name: str, value: Any) -> float:
-    try:
-        number = math.nan if _spells_missing(value) else float(value)
-    except OverflowError:
-        return math.nan
-    except ValueError:
-        raise BadRecord(f"The field {quote(name)} is numeric, but holds {quote(value)}.") from None
-    return number if math.isfinite(number) else math.nan
+def _widen(batch: Batch, width: int) -> None:
+    if width > batch.width:
+        x = np.empty((batch.rows, max(width, min(2 * batch.width, batch.width + 256))))
+        x[: batch.row, : batch.width] = batch.x[: batch.row]
+        x[: batch.row, batch.width :] = np.nan
+        batch.x, batch.width = x, x.shape[1]

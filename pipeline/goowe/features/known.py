@@ -1,159 +1,199 @@
-"""The columns and categories that are known already, in a form that a kernel can look up."""
+"""The fields and categories that have places, in a form that kernels can look up and count in."""
 
-from contextlib import suppress
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from goowe.limits import MAX_CATEGORIES, MAX_FEATURES, SHARED_CATEGORIES
 from goowe.native.jit import kernel
-from goowe.records.cells import (
-    EMPTY_HASH,
-    HASH,
-    INTEGER,
-    MISSING,
-    NUMBER,
-    SCATTER,
-    SPAN_MASK,
-    TEXT,
-    Cells,
-    Longs,
-    hash_digits,
-    hash_span,
-    hash_text,
-    int64,
-    whole_number,
-)
-from goowe.records.values import MISSING_SPELLINGS
+from goowe.native.structs import Ints, SmallInts, Struct, entry, inlined, inner
+from goowe.records.cells import SCATTER
+from goowe.records.meaning import mix
 
 OWN_CATEGORIES = MAX_CATEGORIES - SHARED_CATEGORIES
+NAME_SLOTS, CATEGORY_SLOTS = 4 * MAX_FEATURES, 2 * MAX_CATEGORIES
+NAME_CANDIDATES, CATEGORY_CANDIDATES = 16_384, 1024
+SKETCH_BITS = 10
+LOG_SIZE = 2 * MAX_FEATURES
+NONE = -1
 
-# One table serves all look-ups. Its key is a hash and a scope: a column's index, or one of these.
-_COLUMN_NAMES, _MISSING_SPELLINGS = -1, -2
-_BY_BITS = MAX_FEATURES  # Added to a column's index, for the scope of its fractions.
-_ABSENT = _NUMERIC = -1
+# A category gives up its code after this many of its own usual gaps, to a value that has come this often.
+_IDLE_GAPS, _SIGHTINGS, _CANDIDATE_ROWS, _CODES_TRIED = 8, 3, 8192, 8
+
+_WHOLE_NUMBERS = [
+    "hash",  # Of the dotted name.
+    "position",  # Its column in the matrix that is being filled.
+    "first",  # The rows at which it came first and last, and the count of rows that had it.
+    "last",
+    "seen",
+    "unread",  # Values that were lost, as words among numbers are.
+    "nominal",
+    "declared",  # Whether a format has declared it nominal.
+    "fixed",  # Whether an option has settled its kind.
+    "turning",  # Whether its values now call for the other kind.
+    "dated",  # Whether it holds times, so that a bare number is a count since 1970.
+    "day_first",
+    "last_kind",
+    "block",  # Where its categories are, or NONE.
+    "categories",
+    "hand",  # The next code to try for a new value once all are taken.
+    "non_booleans",  # Among its categories.
+    "false_code",
+    "true_code",
+    # The current window of values, by which its kind is checked.
+    "counted",
+    "words",
+    "marked",
+    "times",
+    "fractions",
+    "word_bits",  # A bit for each hash, to tell few values from many.
+    "number_bits",
+    "sized",  # The count of numbers other than 0, and the sum of their binary exponents.
+    "exponents",
+    "last_token",
+    "usual_windows",  # The counts of windows whose numbers had the usual size, and since then another.
+    "odd_windows",
+]
+FIELD = np.dtype(
+    [(name, np.int64) for name in _WHOLE_NUMBERS]
+    + [(name, np.float64) for name in ("last_number", "usual_exponent", "odd_exponent")]
+)
+# A category, or a candidate for a place: a name's hash or a value's token, with its sightings.
+SIGHTINGS = np.dtype([(name, np.int64) for name in ("token", "seen", "first", "last")])
+Sightings = Annotated[NDArray[Any], SIGHTINGS]
 
 
-@kernel(_nrt=False, forceinline=True)
-def _find(table: Longs, scope: int, text_hash: int) -> tuple[int, int]:
-    """The slot that holds an entry, or else the empty one where it belongs; and the entry's key."""
-    key = text_hash + scope * 0x2545F4914F6CDD1D
-    mask = len(table) - 2
-    slot = (key * table[-1, 0] >> 32) & mask
-    while table[slot, 1] != _ABSENT and table[slot, 0] != key:
-        slot = (slot + 1) & mask
-    return slot, key
+class Known(Struct):
+    rows: int
+    width: int  # The count of fields.
+    quick_places: int  # How many new fields may still have a column at first sight.
+    left_out: int
+    turning: int
+    logged: int
+    scatter: int
+    fields: Annotated[NDArray[Any], FIELD]
+    sketches: Annotated[NDArray[np.uint8], np.dtype(np.uint8)]  # HyperLogLog registers, by field.
+    name_slots: SmallInts  # An open-addressed index of the fields.
+    name_candidates: Sightings
+    # These three have a block for each field that has been nominal.
+    categories: Sightings
+    category_slots: SmallInts
+    category_candidates: Sightings
+    log: Ints  # The cell, field and code of each new category, whose text Python then notes.
 
-
-@kernel(_nrt=False, forceinline=True)
-def _get(table: Longs, scope: int, text_hash: int) -> int:
-    return table[_find(table, scope, text_hash)[0], 1]
-
-
-@kernel(_nrt=False)
-def _put(table: Longs, scope: int, text_hash: int, value: int) -> None:
-    slot, key = _find(table, scope, text_hash)
-    table[slot, 0], table[slot, 1] = key, value
-
-
-def _empty_table(slots: int) -> Longs:
-    """Rows of a key and a value, and a last row that holds the multiplier."""
-    table = np.full((slots + 1, 2), _ABSENT, np.int64)
-    table[-1, 0] = SCATTER
-    return table
-
-
-class Known:
     def __init__(self) -> None:
-        self._table = _empty_table(256)
-        self._entries = 0
-        self._categories = np.full(MAX_FEATURES, _NUMERIC, np.int64)  # Their count, by column.
-        for spelling in MISSING_SPELLINGS:
-            self._add(_MISSING_SPELLINGS, hash_text(spelling), 0)
+        self.scatter = SCATTER
+        self.fields, self.sketches = np.zeros(0, FIELD), np.zeros((0, 1 << SKETCH_BITS), np.uint8)
+        self.name_slots = np.full(NAME_SLOTS, NONE, np.int32)
+        self.name_candidates = np.zeros(NAME_CANDIDATES, SIGHTINGS)
+        self.categories = np.zeros((0, OWN_CATEGORIES), SIGHTINGS)
+        self.category_slots = np.zeros((0, CATEGORY_SLOTS), np.int32)
+        self.category_candidates = np.zeros((0, CATEGORY_CANDIDATES), SIGHTINGS)
+        self.log = np.empty((LOG_SIZE, 3), np.int64)
 
-    def add_name(self, name_hash: int, column: int) -> None:
-        self._add(_COLUMN_NAMES, name_hash, column)
+    def add_fields(self, hashes: list[int]) -> None:
+        new = np.zeros(len(hashes), FIELD)
+        new["hash"], new["first"], new["last"] = hashes, self.rows, self.rows
+        new["block"] = new["false_code"] = new["true_code"] = NONE
+        sketches = np.zeros((len(new), 1 << SKETCH_BITS), np.uint8)
+        self.set_fields(np.concatenate([self.fields, new]), np.concatenate([self.sketches, sketches]))
 
-    def add_column(self, name_hash: int, column: int, nominal: bool) -> None:
-        self.add_name(name_hash, column)
-        self._categories[column] = 0 if nominal else _NUMERIC
+    def set_fields(self, fields: NDArray[Any], sketches: NDArray[np.uint8]) -> None:
+        self.fields, self.sketches, self.width = fields, sketches, len(fields)
+        self.name_slots[:] = NONE
+        _index_names(self)
 
-    def add_category(self, column: int, text: str, text_hash: int) -> None:
-        code = int(self._categories[column])
-        self._add(column, text_hash, code)
-        # A kernel cannot write a fraction's digits, so it finds that category by the number's bits.
-        with suppress(ValueError):
-            if not (number := float(text)).is_integer() and repr(number) == text:
-                self._add(column + _BY_BITS, int(np.float64(number).view(np.int64)), code)
-        self._categories[column] += 1
+    def give_block(self, field: int) -> None:
+        """Room for the field's categories, of which it then has none."""
+        taken = set(self.fields["block"].tolist())
+        block = next(block for block in range(len(taken) + 1) if block not in taken)
+        for name in ("categories", "category_slots", "category_candidates"):
+            blocks = getattr(self, name)
+            if block == len(blocks):
+                blocks = np.concatenate([blocks, np.zeros((block // 2 + 1, blocks.shape[1]), blocks.dtype)])
+                setattr(self, name, blocks)
+            blocks[block] = NONE if name == "category_slots" else 0
+        self.fields["block"][field] = block
 
-    def _add(self, scope: int, text_hash: int, value: int) -> None:
-        self._entries += 1
-        if 3 * self._entries > len(self._table):
-            old, self._table = self._table, _empty_table(2 * (len(self._table) - 1))
-            for key, kept in old[old[:, 1] != _ABSENT].tolist():
-                _put(self._table, 0, key, kept)
-        _put(self._table, scope, text_hash, value)
-
-    def encode(
-        self,
-        cells: Cells,
-        row: int,
-        x: NDArray[np.float64],
-        widths: NDArray[np.int32],
-        width: int,
-        grow: bool,
-    ) -> int:
-        """Fill in the rows from `row` on. Returns the first that it cannot settle, or else their count."""
-        stop = _encode(cells, row, self._table, self._categories, x, grow)
-        widths[row:stop] = width
-        return stop
+    def take_block(self, field: int) -> None:
+        self.fields[["block", "false_code", "true_code"]][field] = NONE
+        self.fields[["categories", "hand", "non_booleans"]][field] = 0
 
 
-@kernel(_nrt=False)
-def _encode(
-    cells: Cells, first: int, table: Longs, categories: Longs, x: NDArray[np.float64], grow: bool
-) -> int:
-    for row in range(first, len(x)):
-        for column in range(x.shape[1]):
-            x[row, column] = np.nan
-        for cell in range(cells.starts[row], cells.starts[row + 1]):
-            kind, bits = cells.kind[cell], cells.value[cell]
-            number = float(bits) if kind == INTEGER else np.int64(bits).view(np.float64)
-            if kind == MISSING or (kind == NUMBER and number - number != 0):
-                continue
-            column = _get(table, int64(_COLUMN_NAMES), cells.names[cells.name[cell], HASH])
-            if column == _ABSENT and not grow:
-                continue
-            is_nominal = column != _ABSENT and categories[column] != _NUMERIC
-            if kind == TEXT:
-                text_hash = hash_span(cells.text, bits, int64(EMPTY_HASH))
-                if not is_nominal or bits & SPAN_MASK == 0:
-                    if _get(table, int64(_MISSING_SPELLINGS), text_hash) == _ABSENT:
-                        return row
-                    continue
-            elif is_nominal:
-                is_whole, whole = whole_number(kind, bits)
-                if not is_whole:
-                    code = _get(table, column + _BY_BITS, bits) if kind == NUMBER else _ABSENT
-                    if code == _ABSENT:
-                        return row
-                    x[row, column] = code
-                    continue
-                text_hash = hash_digits(whole, int64(EMPTY_HASH))
-            elif column == _ABSENT:
-                return row
-            else:
-                x[row, column] = number
-                continue
-            code = _get(table, column, text_hash)
-            if code != _ABSENT:
-                x[row, column] = code
-            elif categories[column] == OWN_CATEGORIES:
-                x[row, column] = shared_code(text_hash)
-            elif grow:
-                return row
-    return len(x)
+@inlined()
+def find_field(known: Known, name_hash: int) -> int:
+    slot = (name_hash * known.scatter >> 32) & NAME_SLOTS - 1
+    while known.name_slots[slot] != NONE and known.fields[known.name_slots[slot]].hash != name_hash:
+        slot = (slot + 1) & NAME_SLOTS - 1
+    return known.name_slots[slot]
+
+
+@entry()
+def _index_names(known: Known) -> None:
+    for field in range(known.width):
+        slot = (known.fields[field].hash * known.scatter >> 32) & NAME_SLOTS - 1
+        while known.name_slots[slot] != NONE:
+            slot = (slot + 1) & NAME_SLOTS - 1
+        known.name_slots[slot] = field
+
+
+@inlined()
+def _category_slot(known: Known, block: int, token: int) -> int:
+    """The slot that holds the token's code, or else the empty one where it belongs."""
+    slot = ((token ^ token >> 32) * known.scatter >> 32) & CATEGORY_SLOTS - 1
+    while True:
+        code = known.category_slots[block * CATEGORY_SLOTS + slot]
+        if code == NONE or known.categories[block * OWN_CATEGORIES + code].token == token:
+            return block * CATEGORY_SLOTS + slot
+        slot = (slot + 1) & CATEGORY_SLOTS - 1
+
+
+@inlined()
+def find_category(known: Known, block: int, token: int) -> int:
+    return known.category_slots[_category_slot(known, block, token)]
+
+
+@entry()
+def index_categories(known: Known, block: int, count: int) -> None:
+    for slot in range(CATEGORY_SLOTS):
+        known.category_slots[block * CATEGORY_SLOTS + slot] = NONE
+    for code in range(count):
+        slot = _category_slot(known, block, known.categories[block * OWN_CATEGORIES + code].token)
+        if known.category_slots[slot] == NONE:
+            known.category_slots[slot] = code
+
+
+@inner()
+def place_category(known: Known, field: int, token: int) -> int:
+    """A code for a value that has none: a free one, or an idle one if it keeps coming; or else NONE."""
+    own, now = known.fields[field], known.rows
+    first_code = own.block * OWN_CATEGORIES
+    if own.categories < OWN_CATEGORIES:
+        code = own.categories
+        own.categories += 1
+        category = known.categories[first_code + code]
+        category.token, category.first = token, now
+        known.category_slots[_category_slot(known, own.block, token)] = code
+        return code
+    candidate = known.category_candidates[own.block * CATEGORY_CANDIDATES + mix(token) % CATEGORY_CANDIDATES]
+    # A newcomer takes the slot by a coin's toss, or two values that came in turn would keep each other out.
+    yields = candidate.token != token and candidate.seen <= mix(token + now) & 1
+    if yields or now - candidate.first > _CANDIDATE_ROWS:
+        candidate.token, candidate.seen, candidate.first = token, 0, now
+    if candidate.token != token:
+        return NONE
+    candidate.seen += 1
+    for _ in range(_CODES_TRIED if candidate.seen >= _SIGHTINGS else 0):
+        code, own.hand = own.hand, (own.hand + 1) % OWN_CATEGORIES
+        category = known.categories[first_code + code]
+        usual_gap = (category.last - category.first) // max(1, category.seen - 1)
+        if category.last < candidate.first and now - category.last > _IDLE_GAPS * usual_gap:
+            category.token, category.seen, category.first = token, candidate.seen - 1, candidate.first
+            candidate.token = candidate.seen = candidate.first = 0
+            index_categories(known, own.block, own.categories)
+            return code
+    return NONE
 
 
 @kernel(_nrt=False)

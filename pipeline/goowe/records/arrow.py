@@ -1,36 +1,16 @@
-"""Arrow batches as cells, the same as if each row had come through Kafka."""
+"""Arrow columns in the three flat types that kernels read and write."""
 
-from collections import Counter
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
 from goowe.errors import GooweError
-from goowe.limits import MAX_FEATURES, MAX_NAME_BYTES, MAX_RECORD_BYTES
-from goowe.records import sink
-from goowe.records.cells import (
-    HASH,
-    INTEGER,
-    KEY,
-    NAME_COLUMNS,
-    NUMBER,
-    SPAN_BITS,
-    SPAN_MASK,
-    TEXT,
-    Bytes,
-    Cells,
-    Longs,
-    hash_text,
-)
-from goowe.records.framing import BadRecord
-from goowe.records.options import STEP_FIELD, RecordOptions
-from goowe.records.parse import CAUSES, Parser
-from goowe.records.values import plain, quote
+from goowe.records.cells import SPAN_BITS, SPAN_MASK, Bytes, Longs
+from goowe.values import BadValue, plain
+from goowe.values.kinds import INTEGER, NUMBER, TEXT
 
 _PER_MILLISECOND = {"us": 1000, "ns": 1_000_000}
 _NO_TEXT = np.empty(0, np.uint8)
@@ -80,7 +60,7 @@ def is_flat(schema: pa.Schema) -> bool:
 def plain_rows(batch: pa.RecordBatch) -> list[dict[str, Any]]:
     try:
         return [plain(row) for row in batch.to_pylist(maps_as_pydicts="lossy")]
-    except BadRecord as fault:
+    except BadValue as fault:
         raise GooweError(str(fault)) from None
 
 
@@ -95,10 +75,10 @@ def _numbers(column: pa.Array, dtype: Any, extra: int = 0) -> Any:
     ]
 
 
-def _column_cells(column: pa.Array, place: int) -> tuple[Any, Longs, Bytes]:
+def column_cells(column: pa.Array, place: int) -> tuple[Any, Longs, Bytes]:
     """A flat column's kinds (or its one kind), its values, and its text, which will lie at `place`."""
     if types.is_dictionary(column.type) and 0 < len(dictionary := column.dictionary) <= 4 * len(column) + 64:
-        kind, value, text = _column_cells(dictionary, place)
+        kind, value, text = column_cells(dictionary, place)
         choice = _numbers(column, str(column.type.index_type))
         value = value.take(choice, mode="clip")
         kind = kind.take(choice, mode="clip") if dictionary.null_count else kind
@@ -119,42 +99,7 @@ def grid_of_columns(columns: list[pa.Array], rows: int, before: Bytes) -> tuple[
     kind, value = np.empty((len(columns), rows), np.uint8), np.empty((len(columns), rows), np.int64)
     texts, size = [before], len(before)
     for index, column in enumerate(columns):
-        kind[index], value[index], text = _column_cells(column, size)
+        kind[index], value[index], text = column_cells(column, size)
         texts.append(text)
         size += len(text)
     return np.ascontiguousarray(kind.T), np.ascontiguousarray(value.T), np.concatenate(texts)
-
-
-@lru_cache(maxsize=16)
-def _layout(fields: tuple[str, ...], options: RecordOptions) -> tuple[list[int], Longs, Bytes] | None:
-    """The columns that are features, the table of their names and its text; None if it is past a limit."""
-    kept = [index for index, name in enumerate(fields) if options.is_feature(name)]
-    for name, count in Counter(fields[index] for index in kept).items():
-        if count > 1:
-            raise GooweError(f"There are {count} columns named {quote(name)}.")
-    names, text = np.zeros((len(kept) + 1, NAME_COLUMNS), np.int64), bytearray()
-    for name_row, index in zip(names[1:], kept, strict=True):
-        raw = fields[index].encode()
-        if len(raw) > MAX_NAME_BYTES or len(kept) > MAX_FEATURES:
-            return None
-        name_row[HASH], name_row[KEY] = hash_text(fields[index]), len(text) << SPAN_BITS | len(raw)
-        text += raw
-    return kept, names, np.frombuffer(text, np.uint8)
-
-
-def cells_of_batch(batch: pa.RecordBatch, options: RecordOptions) -> tuple[Cells, dict[int, str]]:
-    layout = _layout(tuple(batch.schema.names), options) if is_flat(batch.schema) else None
-    if layout is None:
-        parser = Parser([options.key_field, options.time_field, STEP_FIELD], options.drop, True)
-        parsed = parser.parse(list(map(orjson.dumps, plain_rows(batch))), (), None)
-        return parsed.features, parsed.faults
-    kept, names, name_text = layout
-    rows, columns = batch.num_rows, batch.columns
-    kind, value, text = grid_of_columns([columns[index] for index in kept], rows, name_text)
-    faults = {}
-    if len(text) > MAX_RECORD_BYTES:
-        sizes = np.where(kind == TEXT, value & SPAN_MASK, 0).sum(axis=1)
-        faults = dict.fromkeys((sizes > MAX_RECORD_BYTES).nonzero()[0].tolist(), CAUSES[sink.TOO_LARGE])
-        kind[list(faults)] = 0
-    name = np.tile(np.arange(1, len(names), dtype=np.int32), rows)
-    return Cells(np.arange(rows + 1) * len(kept), name, kind.ravel(), value.ravel(), names, text), faults

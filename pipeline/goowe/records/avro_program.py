@@ -12,26 +12,27 @@ from goowe.records.framing import BadRecord
 from goowe.records.registered import JSON, RegisteredSchema
 
 # A row of the table is an operation and two arguments:
-#   LONG: a multiplier and a divisor, which bring times to milliseconds.
+#   TIMESTAMP, TIME_OF_DAY: a multiplier and a divisor, which bring them to milliseconds.
 #   BYTES, UUID: the size, or -1 if the record gives it.   DECIMAL: the same, and the scale.
 #   ARRAY, MAP: the row of the items' type.
 #   RECORD, UNION, ENUM: the first and the count of their LINK rows.
 #   LINK: the row of a field's or a branch's type, and the span of a field's or a symbol's name.
-NULL, BOOLEAN, LONG, FLOAT, DOUBLE, STRING, BYTES, UUID, DECIMAL, ENUM, UNION, LINK, RECORD, ARRAY, MAP = (
-    range(15)
-)
+NULL, BOOLEAN, FLOAT, DOUBLE, STRING, BYTES, UUID, DECIMAL, LONG, TIMESTAMP, TIME_OF_DAY, ENUM = range(12)
+UNION, LINK, RECORD, ARRAY, MAP = range(12, 17)
 
 # Rows 0 and 1 of every table: a link to the schema's own type, and the one type that takes no bytes.
 ROOT, NOTHING = 0, 1
 
 _PLAIN = {"boolean": BOOLEAN, "float": FLOAT, "double": DOUBLE, "string": STRING}
-_TO_MILLISECONDS = {
-    "date": (86_400_000, 1),
-    "time-micros": (1, 1000),
-    "timestamp-micros": (1, 1000),
-    "local-timestamp-micros": (1, 1000),
-    "timestamp-nanos": (1, 1_000_000),
-    "local-timestamp-nanos": (1, 1_000_000),
+_TIMES = {
+    "date": (TIMESTAMP, 86_400_000, 1),
+    "time-millis": (TIME_OF_DAY, 1, 1),
+    "time-micros": (TIME_OF_DAY, 1, 1000),
+    **{
+        f"{zone}timestamp-{unit}": (TIMESTAMP, 1, 1000**power)
+        for zone in ("", "local-")
+        for power, unit in enumerate(("millis", "micros", "nanos"))
+    },
 }
 
 
@@ -79,7 +80,7 @@ class _Compiler:
         if kind in _PLAIN:
             return self._row(_PLAIN[kind])
         if kind in ("int", "long"):
-            return self._row(LONG, *_TO_MILLISECONDS.get(schema.get("logicalType", ""), (1, 1)))
+            return self._row(*_TIMES.get(schema.get("logicalType", ""), (LONG, 1, 1)))
         if kind == "bytes":
             return self._bytes(schema, -1)
         if kind == "array":
@@ -102,7 +103,11 @@ class _Compiler:
         else:
             row = self.named[name] = self._row(RECORD)
             inner = name.rpartition(".")[0]
-            fields = [(self.add(field["type"], inner), field["name"]) for field in schema["fields"]]
+            # Replay gives a field that Avro cannot name a stand-in, and its own name in an attribute.
+            fields = [
+                (self.add(field["type"], inner), field.get("goowe.name", field["name"]))
+                for field in schema["fields"]
+            ]
             fields = [field for field in fields if field[0] != NOTHING]
             self.rows[row] = (RECORD, *self._links(fields))
             row = row if fields else NOTHING

@@ -21,6 +21,7 @@ from goowe.records.sink import (
     emit,
     is_utf8,
 )
+from goowe.values.kinds import CATEGORY, DURATION, TIME
 
 # The columns of the stack: for each open record, array or map, its row in the table, its name, the count of
 # items read, and of those left in the block.
@@ -91,13 +92,14 @@ def _scalar(text: Bytes, at: int, end: int, table: Longs, node: int, words: int)
         if at == end or text[at] > 1:
             return -TRUNCATED if at == end else -BAD_AVRO, MISSING, 0
         return at + 1, TEXT, TRUE_SPAN if text[at] else FALSE_SPAN
-    if operation == op.LONG or operation == op.ENUM:
+    if operation >= op.LONG:
         at, number = _long(text, at, end)
-        if operation == op.LONG:
-            return at, INTEGER, number * first if second == 1 else number // second
+        if operation != op.ENUM:
+            kind = INTEGER if operation == op.LONG else TIME if operation == op.TIMESTAMP else DURATION
+            return at, kind, number * first if second == 1 else number // second
         if not 0 <= number < second:
             return -BAD_AVRO, MISSING, 0
-        return at, TEXT, table[first + number, 2] + words
+        return at, CATEGORY, table[first + number, 2] + words
     at, span = _span(text, at, end, -1 if operation == op.STRING else first, operation)
     if operation == op.DECIMAL and at >= 0:
         kind, bits = _decimal(text, span >> SPAN_BITS, at, second)

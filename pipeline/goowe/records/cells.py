@@ -9,10 +9,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from goowe.native.jit import kernel
-from goowe.records.values import number_text, to_bytes, to_text
+from goowe.values.kinds import CATEGORY, INTEGER, MISSING, NUMBER, TEXT, TIME
+from goowe.values.python import number_text, to_bytes, to_text
 
-# A cell's kind says what its 64 bits hold: nothing, a double, an integer or a span of the text buffer.
-MISSING, NUMBER, INTEGER, TEXT = range(4)
+# A cell's kind says what its 64 bits hold: nothing, a double, an integer (also for a TIME or a DURATION), or
+# a span of the text buffer (TEXT and CATEGORY).
 SPAN_BITS = 24
 SPAN_MASK = (1 << SPAN_BITS) - 1
 
@@ -65,7 +66,13 @@ def span_text(text: Bytes, span: int) -> str:
 def python_values(kind: Bytes, value: Longs, text: Bytes) -> list[Any]:
     cells = zip(kind.tolist(), value.tolist(), value.view(np.float64).tolist(), strict=True)
     return [
-        number if kind == NUMBER else span_text(text, bits) if kind == TEXT else bits if kind else None
+        number
+        if kind == NUMBER
+        else span_text(text, bits)
+        if kind in (TEXT, CATEGORY)
+        else bits
+        if kind
+        else None
         for kind, bits, number in cells
     ]
 
@@ -118,7 +125,7 @@ def hash_text(text: str) -> int:
 @kernel(_nrt=False)
 def whole_number(kind: int, bits: int) -> tuple[bool, int]:
     """Whether a cell holds a whole number whose digits a kernel can write, and that number."""
-    if kind == INTEGER:
+    if kind == INTEGER or kind >= TIME:
         return bits >= -0x7FFFFFFFFFFFFFFF, bits
     number = np.int64(bits).view(np.float64)
     if kind == NUMBER and abs(number) < LARGEST_WHOLE and int(number) == number:
@@ -133,7 +140,7 @@ def _write_texts(kind: Bytes, value: Longs, text: Bytes, out: Bytes, offsets: ND
     for cell in range(len(kind)):
         offsets[cell] = at
         is_whole, number = whole_number(kind[cell], value[cell])
-        if kind[cell] == TEXT:
+        if kind[cell] == TEXT or kind[cell] == CATEGORY:
             start, size = value[cell] >> SPAN_BITS, value[cell] & SPAN_MASK
             for i in range(size):
                 out[np.uint64(at + i)] = text[np.uint64(start + i)]
@@ -156,7 +163,7 @@ def _write_texts(kind: Bytes, value: Longs, text: Bytes, out: Bytes, offsets: ND
 
 def as_texts(kind: Bytes, value: Longs, text: Bytes) -> pa.BinaryArray:
     """Each cell as text, which is empty where the value is missing."""
-    out = np.empty(int(np.where(kind == TEXT, value & SPAN_MASK, 20).sum()), np.uint8)
+    out = np.empty(int(np.where((kind == TEXT) | (kind == CATEGORY), value & SPAN_MASK, 20).sum()), np.uint8)
     offsets = np.empty(len(kind) + 1, np.int32)
     if not _write_texts(kind, value, text, out, offsets):
         return binary_array(offsets, out)

@@ -1,35 +1,45 @@
-"""Feature and label records, from Kafka or from Arrow, as the task takes them."""
+"""Feature and label records, from Kafka, Arrow or Python, as the task takes them."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from goowe.limits import MAX_CLASSES
-from goowe.records.arrow import cells_of_batch, flat_column
-from goowe.records.cells import INTEGER, MISSING, NUMBER, TEXT, Cells, Longs, as_texts, span_text
-from goowe.records.framing import BadRecord, SchemaLookup
-from goowe.records.options import DEFAULT_OPTIONS, STEP_FIELD, RecordOptions
+from goowe.records.arrow import flat_column
+from goowe.records.batches import cells_of_batch, typed_cells
+from goowe.records.cells import Cells, Longs, as_texts, span_text
+from goowe.records.dicts import cells_of_dicts
+from goowe.records.framing import SchemaLookup
+from goowe.records.meaning import Values, hash_rows, interpret, numbers_to_times
+from goowe.records.options import DEFAULT_OPTIONS, DUE_FIELD, STEP_FIELD, RecordOptions
 from goowe.records.parse import TOMBSTONE, Parsed, Parser
 from goowe.records.raw import RawRecords
-from goowe.records.sink import KEY_FIELD, LABEL_FIELD, STEP, TIME_FIELD
-from goowe.records.values import label_text, quote, time_number
+from goowe.records.sink import DUE, KEY_FIELD, LABEL_FIELD, STEP, TARGET, TIME_FIELD
+from goowe.values import BadValue, class_name, quote, time_of
+from goowe.values.classes import NO_LABEL
+from goowe.values.kinds import CATEGORY, EITHER_FIRST, INTEGER, MISSING, TEXT
+from goowe.values.times import LAST_TIME
 
-__all__ = ["Decoded", "Decoder", "features_from_arrow", "label_text", "labels_from_arrow"]
-
+label_text = class_name
 NO_DUE = NO_TIME = np.iinfo(np.int64).min
 
 _NO_TIMES = np.empty(0, np.int64)
 _NO_LABELS = pa.nulls(0, pa.string())
-_class_of = lru_cache(maxsize=4 * MAX_CLASSES, typed=True)(label_text)
-_LAST_TIME = 253_402_300_800_000  # The year 10000.
+_class_of = lru_cache(maxsize=4 * MAX_CLASSES, typed=True)(class_name)
+_NOT_A_TIME = {
+    MISSING: "is missing",
+    EITHER_FIRST: "may have the day or the month first: send it in ISO 8601",
+}
 
 
 @dataclass(slots=True)
 class Decoded:
-    """A row for each record, faulty or not. Feature records have `cells`, and label records `labels`."""
+    """A row for each record, faulty or not. Features have `cells` and `values`, and labels `labels`."""
 
     keys: pa.BinaryArray  # Null or empty where a record has no join key.
     times: Longs
@@ -38,7 +48,8 @@ class Decoded:
     cells: Cells | None = None
     labels: pa.StringArray = field(default_factory=lambda: _NO_LABELS)  # Null for a fault.
     due: Longs = field(default_factory=lambda: _NO_TIMES)  # NO_DUE where a record has none.
-    event_times: Longs = field(default_factory=lambda: _NO_TIMES)  # A row's own time, or NO_TIME.
+    event_times: Longs = field(default_factory=lambda: _NO_TIMES)  # NO_TIME unless the spec names a time.
+    values: Values | None = None
 
     def __post_init__(self) -> None:
         if len(self.due) != len(self.times):
@@ -62,7 +73,15 @@ class Decoded:
             self.labels[start:stop] if self.cells is None else self.labels,
             self.due[start:stop],
             self.event_times[start:stop],
+            self.values,
         )
+
+    def row_hashes(self) -> Longs:
+        """Equal for feature records with the same names and values, in any format and any order."""
+        assert self.cells is not None and self.values is not None, "These are labels, not features."
+        hashes = np.empty(len(self), np.int64)
+        hash_rows(self.cells, self.values, hashes)
+        return hashes
 
 
 class Decoder:
@@ -71,34 +90,70 @@ class Decoder:
     def __init__(self, options: RecordOptions, lookup: SchemaLookup) -> None:
         self._options, self._lookup = options, lookup
         self._label_key_field = options.label_key_field or options.key_field
-        self._label_field = options.label_field or "label"
-        self._only_class = None if options.label_as is None else label_text(options.label_as)
-        self._features = Parser([options.key_field, options.time_field, STEP_FIELD], options.drop, True)
-        specials = [self._label_key_field, options.label_time_field, STEP_FIELD, self._label_field]
-        self._labels = Parser(specials, (), False)
+        self._only_class = None if options.label_as is None else class_name(options.label_as)
+        # A row's time can be set against other times only if they too come from the records.
+        self._rows_go_by_field = bool(
+            options.time_field or options.label_time_field or options.label_time_column or options.due_field
+        )
+        row_fields = [
+            (options.key_field or options.key_column, KEY_FIELD),
+            (options.time_field or options.time_column, TIME_FIELD),
+            (STEP_FIELD, STEP),
+            (options.due_field, DUE),
+            (DUE_FIELD, DUE),
+        ]
+        label_fields = [
+            (self._label_key_field or options.key_column, KEY_FIELD),
+            (options.label_time_field or options.label_time_column, TIME_FIELD),
+            (STEP_FIELD, STEP),
+            (options.label_field or "label", LABEL_FIELD),
+            (None if options.label_field else options.target, TARGET),
+        ]
+        self._features, self._labels = Parser(row_fields, options), Parser(label_fields, None)
 
     def features(self, raw: RawRecords) -> Decoded:
+        options = self._options
         parsed = self._features.parse(raw.values, raw.headers, self._lookup)
-        keys = _texts(parsed, KEY_FIELD) if self._options.key_field else pa.array(raw.keys, pa.binary())
-        times = _times(parsed, raw.times, self._options.time_field)
-        return Decoded(keys, times, _steps(parsed), _in_order(parsed.faults), parsed.features)
+        keys = _keys(parsed) if options.key_field else self._kafka_keys(parsed, raw)
+        own_times = _NO_TIMES
+        if options.time_field or options.time_column:
+            own_times = _times(parsed, TIME_FIELD, raw.times, options.time_field)
+        return Decoded(
+            keys,
+            own_times if self._rows_go_by_field and len(own_times) else raw.times,
+            _steps(parsed),
+            _in_order(parsed.faults),
+            parsed.cells,
+            due=_times(parsed, DUE, np.full(len(raw), NO_DUE), None),
+            event_times=own_times,
+            values=parsed.values,
+        )
 
     def labels(self, raw: RawRecords) -> Decoded:
+        options = self._options
         parsed = self._labels.parse(raw.values, raw.headers, self._lookup)
-        keys = pa.array(raw.keys, pa.binary())
+        keys = self._kafka_keys(parsed, raw)
         if self._label_key_field:
-            own = _texts(parsed, KEY_FIELD)
-            keys = pc.if_else(pc.equal(own, b""), keys, own)
-        times = _times(parsed, raw.times, self._options.label_time_field)
+            keys = _first_of(_keys(parsed), keys)
+        times = _times(parsed, TIME_FIELD, raw.times, options.label_time_field)
         faults = parsed.faults
         if self._only_class is None:
-            absent = f"The record has no label in the field {quote(self._label_field)}. See --label-field."
-            labels = _classes(_texts(parsed, LABEL_FIELD), faults, absent)
+            names = dict.fromkeys([options.label_field or "label", options.label_field or options.target])
+            where = " or ".join(quote(name) for name in names if name)
+            texts = _texts(parsed, LABEL_FIELD)
+            texts = _first_of(texts, _texts(parsed, TARGET)) if options.target else texts
+            labels = _classes(
+                texts, faults, f"The record has no label in the field {where}. See --label-field."
+            )
         else:
-            if not self._label_key_field and not self._options.label_time_field:  # No field matters.
+            if not self._label_key_field and not options.label_time_field:  # No field is needed.
                 faults = {row: cause for row, cause in faults.items() if cause == TOMBSTONE}
             labels = _without(pa.repeat(self._only_class, len(raw)), faults)
         return Decoded(keys, times, _steps(parsed), _in_order(faults), labels=labels)
+
+    def _kafka_keys(self, parsed: Parsed, raw: RawRecords) -> pa.BinaryArray:
+        keys = pa.array(raw.keys, pa.binary())
+        return _first_of(keys, _keys(parsed)) if self._options.key_column and not all(raw.keys) else keys
 
 
 def features_from_arrow(
@@ -111,50 +166,87 @@ def features_from_arrow(
 ) -> Decoded:
     """What `Decoder.features` gives for these rows, but with the given keys, times and steps."""
     cells, faults = cells_of_batch(batch, options)
+    cells, values = interpret(cells)
+    own_times = times if options.time_field or options.time_column else _NO_TIMES
+    due = _NO_TIMES if due is None else due
     return Decoded(
-        _binary(keys), times, steps, _in_order(faults), cells, due=_NO_TIMES if due is None else due
+        join_keys(keys), times, steps, _in_order(faults), cells, _NO_LABELS, due, own_times, values
     )
+
+
+def features_from_dicts(records: Sequence[Mapping[Any, Any]], options: RecordOptions) -> Decoded:
+    cells, faults = cells_of_dicts(records, options)
+    cells, values = interpret(cells)
+    none = np.full(len(records), -1)
+    return Decoded(pa.nulls(len(records), pa.binary()), none, none, faults, cells, values=values)
 
 
 def labels_from_arrow(labels: pa.Array, keys: pa.Array, times: Longs, steps: Longs) -> Decoded:
     faults: dict[int, str] = {}
-    classes = _classes(flat_column(labels), faults, "The label is missing.")
-    return Decoded(_binary(keys), times, steps, _in_order(faults), labels=classes)
+    classes = _classes(flat_column(labels), faults, NO_LABEL)
+    return Decoded(join_keys(keys), times, steps, _in_order(faults), labels=classes)
 
 
-def _binary(keys: pa.Array) -> pa.BinaryArray:
-    return keys.cast(pa.binary()) if isinstance(keys, pa.Array) else pa.array(keys, pa.binary())
+def join_keys(keys: pa.Array) -> pa.BinaryArray:
+    """A column of keys as a key field would give them. Binary keys stay as they are, like Kafka's."""
+    if not isinstance(keys, pa.Array):
+        return pa.array(keys, pa.binary())
+    if keys.type in (pa.binary(), pa.large_binary(), pa.null()):
+        return keys.cast(pa.binary())
+    kind, value, text = typed_cells(
+        keys.dictionary_decode() if pa.types.is_dictionary(keys.type) else keys, 0
+    )
+    kind = np.broadcast_to(kind, len(keys)).astype(np.uint8)
+    unnamed = np.empty(0, np.int32), kind, value.astype(np.int64), np.empty((0, 0), np.int64), text.copy()
+    return _key_texts(*interpret(Cells(_NO_TIMES, *unnamed)), slice(None))
 
 
 def _in_order(faults: dict[int, str]) -> dict[int, str]:
     return dict(sorted(faults.items()))
 
 
+def _first_of(texts: pa.BinaryArray, others: pa.BinaryArray) -> pa.BinaryArray:
+    return pc.if_else(pc.equal(texts, b"").fill_null(True), others, texts)
+
+
 def _texts(parsed: Parsed, special: int) -> pa.BinaryArray:
-    return as_texts(parsed.special_kind[special], parsed.special_value[special], parsed.features.text)
+    cells, part = parsed.cells, parsed.special(special)
+    return as_texts(cells.kind[part], cells.value[part], cells.text)
+
+
+def _keys(parsed: Parsed) -> pa.BinaryArray:
+    return _key_texts(parsed.cells, parsed.values, parsed.special(KEY_FIELD))
+
+
+def _key_texts(cells: Cells, values: Values, part: slice) -> pa.BinaryArray:
+    """A whole number is its digits, however it is spelled."""
+    is_whole = values.kind[part] == INTEGER
+    kind = np.where(is_whole, np.uint8(INTEGER), cells.kind[part])
+    return as_texts(kind, np.where(is_whole, values.token[part], cells.value[part]), cells.text)
 
 
 def _steps(parsed: Parsed) -> Longs:
-    steps = parsed.special_value[STEP]
-    return np.where((parsed.special_kind[STEP] == INTEGER) & (steps >= 0), steps, -1)
+    part = parsed.special(STEP)
+    steps = parsed.cells.value[part]
+    return np.where((parsed.cells.kind[part] == INTEGER) & (steps >= 0), steps, -1)
 
 
-def _times(parsed: Parsed, stamps: Longs, name: str | None) -> Longs:
-    """The times in the field `name`. A record without one is a fault, and keeps its Kafka timestamp."""
-    if not name:
-        return stamps
-    kind, value = parsed.special_kind[TIME_FIELD], parsed.special_value[TIME_FIELD]
-    times = np.where(kind == INTEGER, value, np.where(kind == NUMBER, value.view(np.float64), np.nan))
-    spans = value[kind == TEXT].tolist()
-    times[kind == TEXT] = [time_number(span_text(parsed.features.text, span)) for span in spans]
-    # Since 2001, counts of seconds, milli-, micro- and nanoseconds have had sizes that tell them apart.
-    times[(times >= 1e9) & (times < 2**32)] *= 1000
-    times = np.where(times >= 1e18, times / 1e6, np.where(times >= 1e15, times / 1e3, times))
-    sound = np.abs(times) < _LAST_TIME
-    for row in (~sound).nonzero()[0].tolist():
-        problem = "is missing" if kind[row] == MISSING else "is neither a time since 1970 nor ISO 8601"
-        parsed.faults.setdefault(row, f"The time field {quote(name)} {problem}.")
-    return np.where(sound, np.rint(times), stamps).astype(np.int64)
+def _times(parsed: Parsed, special: int, otherwise: Longs, required: str | None) -> Longs:
+    """The times in a special field. If it is `required`, by that name, a record without one is a fault."""
+    part = parsed.special(special)
+    kind = parsed.values.kind[part]
+    if not required and not kind.any():
+        return otherwise
+    times = np.empty(len(kind))
+    numbers_to_times(kind, parsed.values.number[part], times)
+    sound = np.abs(times) < LAST_TIME
+    for row in np.flatnonzero(~sound & ((kind == TEXT) | (kind == CATEGORY))).tolist():
+        if (time := time_of(span_text(parsed.cells.text, parsed.cells.value[part][row]))) is not None:
+            times[row], sound[row] = time, True
+    for row in np.flatnonzero(~sound).tolist() if required else ():
+        problem = _NOT_A_TIME.get(kind[row], "is neither a time since 1970 nor a date such as ISO 8601's")
+        parsed.faults.setdefault(row, f"The time field {quote(required or '')} {problem}.")
+    return np.where(sound, times, otherwise).astype(np.int64)
 
 
 def _classes(labels: pa.Array, faults: dict[int, str], absent: str) -> pa.StringArray:
@@ -165,7 +257,7 @@ def _classes(labels: pa.Array, faults: dict[int, str], absent: str) -> pa.String
     for index, label in enumerate(encoded.dictionary.to_pylist()):
         try:
             classes.append(_class_of(label))
-        except BadRecord as fault:
+        except BadValue as fault:
             classes.append(None)
             causes[index] = str(fault) if label else absent
     if causes:

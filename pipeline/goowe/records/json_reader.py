@@ -10,7 +10,6 @@ from goowe.records.sink import (
     BAD_TEXT,
     DIGITS,
     FALSE_SPAN,
-    LONG_DIGITS,
     NOT_A_RECORD,
     TOO_DEEP,
     TRUE_SPAN,
@@ -149,7 +148,7 @@ def _number_or_word(text: Bytes, start: int, end: int) -> tuple[int, int, int]:
     for i in range(first, at):
         digit = int64(text[i]) - ZERO
         if i - first >= 18 and number > (0x7FFFFFFFFFFFFFFF - digit) // 10:
-            return at, LONG_DIGITS, start << SPAN_BITS | at - start
+            return at, TEXT, start << SPAN_BITS | at - start  # As text it keeps every digit.
         number = number * 10 + digit
     return at, INTEGER, -number if negative else number
 

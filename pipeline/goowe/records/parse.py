@@ -7,16 +7,20 @@ from uuid import UUID
 import numpy as np
 import pyarrow as pa
 
-from goowe.limits import MAX_FEATURES, MAX_FIELDS, MAX_NESTING, MAX_RECORD_BYTES
+from goowe.limits import MAX_FEATURES, MAX_FIELDS, MAX_NAME_BYTES, MAX_NESTING, MAX_RECORD_BYTES
 from goowe.native.jit import kernel
-from goowe.records import framing, values
+from goowe.records import framing
 from goowe.records import sink as codes
 from goowe.records.avro_program import Program, compile_schema
 from goowe.records.avro_reader import read_avro
 from goowe.records.cells import (
     EMPTY_HASH,
+    HASH,
+    LENGTH,
+    MISSING,
     NAME_COLUMNS,
     NUMBER,
+    ROLE,
     SCATTER,
     SPAN_BITS,
     TEXT,
@@ -32,17 +36,19 @@ from goowe.records.cells import (
 )
 from goowe.records.framing import BadRecord, SchemaLookup
 from goowe.records.json_reader import read_json
+from goowe.records.meaning import Values, interpret
+from goowe.records.options import RecordOptions
 from goowe.records.raw import Headers
-from goowe.records.sink import CELLS, CULPRIT, DROPPED, FAULT, FIRST_CELL, NAMES, ROW, SPECIALS, WORDS, Sink
+from goowe.records.sink import CELLS, CULPRIT, DROPPED, FAULT, NAMES, RESERVED, ROW, SPECIALS, WORDS, Sink
+from goowe.values import Selector, quote
+from goowe.values.python import TOO_DEEP
 
 TOMBSTONE = "The record is a tombstone: it has no value."
 CAUSES = {
     codes.TOO_LARGE: f"The record is larger than {MAX_RECORD_BYTES} bytes.",
-    codes.TOO_DEEP: values.TOO_DEEP,
-    codes.TOO_MANY: f"The record has more than {MAX_FEATURES} features. Leave some out with --drop.",
+    codes.TOO_DEEP: TOO_DEEP,
     codes.TOO_WIDE: f"The record has more than {MAX_FIELDS} fields and items.",
-    codes.LONG_NAME: values.LONG_NAME,
-    codes.REPEATED: values.REPEATED,
+    codes.REPEATED: codes.REPEATED_CAUSE,
     codes.NOT_A_RECORD: "The value is not a JSON object or an Avro record.",
     codes.BAD_JSON: "The value is not valid JSON, nor Avro with a schema id.",
     codes.BAD_TEXT: "The value holds bytes that are not UTF-8 text.",
@@ -58,10 +64,14 @@ _prefix_size = kernel(_nrt=False)(framing.prefix_size)
 
 
 class Parsed(NamedTuple):
-    features: Cells
-    special_kind: Bytes  # (SPECIALS, rows)
-    special_value: Longs
+    cells: Cells
+    values: Values
     faults: dict[int, str]
+
+    def special(self, role: int) -> slice:
+        """The cells of a special field: one for each record."""
+        rows = len(self.cells.starts) - 1
+        return slice(role * rows, (role + 1) * rows)
 
 
 class _Batch(NamedTuple):
@@ -73,13 +83,18 @@ class _Batch(NamedTuple):
 
 
 class Parser:
-    """Reads one topic. `specials` names the key, time, step and label fields, in that order."""
+    """Reads one topic. `specials` are fields and their roles. Without `options`, no field is a feature."""
 
-    def __init__(self, specials: Sequence[str | None], drop: Sequence[str], features: bool) -> None:
-        rules = [(hash_text(name), 1 << role) for role, name in enumerate(specials) if name is not None]
-        self._rules = np.array(rules + [(hash_text(name), DROPPED) for name in drop], np.int64).reshape(-1, 2)
-        self._root_role = 0 if features else DROPPED | 1 << codes.LABEL_FIELD
-        self._kind = "features" if features else "labels"
+    def __init__(self, specials: Sequence[tuple[str | None, int]], options: RecordOptions | None) -> None:
+        rules = [(name, 1 << role) for name, role in specials if name is not None]
+        if options is not None:
+            rules += [(name, RESERVED) for name in options.reserved]
+            rules += [(name, DROPPED) for name in Selector(options.drop).parts]
+        self._rules = np.array([(hash_text(name), role) for name, role in rules], np.int64).reshape(-1, 2)
+        self._root_role = DROPPED | 1 << codes.LABEL_FIELD if options is None else 0
+        self._options, self._kind = options, "labels" if options is None else "features"
+        self._is_feature: dict[int, bool] = {}
+        self._names_needed = 0
 
     def parse(
         self, records: Sequence[bytes | None], headers: Sequence[Headers], lookup: SchemaLookup | None
@@ -92,7 +107,7 @@ class Parser:
         readers, table, words, faults = self._link(frames, group, lookup, len(text))
         batch = _Batch(starts, offsets[1:], group, readers, table)
 
-        rows, names = len(records), 2 * MAX_FEATURES
+        rows, names = len(records), max(2 * MAX_FEATURES, 1 << self._names_needed.bit_length())
         cell_starts, found = np.empty(rows + 1, np.int64), np.zeros((rows, 2), np.int64)
         stack = np.empty((MAX_NESTING, 4), np.int64)
         while True:
@@ -102,13 +117,30 @@ class Parser:
             names *= 4
 
         cells = _finish(sink, cell_starts)
+        self._names_needed = len(cells.names)
         for row in found[:, 0].nonzero()[0].tolist():
             name = dotted_name(cells.names, cells.text, found[row, 1])
-            faults[row] = CAUSES[found[row, 0]].format(values.quote(name))
+            faults[row] = CAUSES[found[row, 0]].format(quote(name))
         if array.null_count:
             faults |= {row: TOMBSTONE for row, record in enumerate(records) if record is None}
-        kind, value = cells.kind[: SPECIALS * rows], cells.value[: SPECIALS * rows]
-        return Parsed(cells, kind.reshape(SPECIALS, rows), value.reshape(SPECIALS, rows), faults)
+        if self._options is not None and self._options.drop:
+            self._drop_selected(cells, self._options)
+        return Parsed(*interpret(cells), faults)
+
+    def _drop_selected(self, cells: Cells, options: RecordOptions) -> None:
+        """The readers skip the fields that are named exactly. This drops those that a pattern selects."""
+        names, known = cells.names, self._is_feature
+        if len(known) > MAX_FIELDS:
+            known.clear()
+        dropped = np.zeros(len(names), np.bool_)
+        undecided = np.flatnonzero((names[:, ROLE] == 0) & (names[:, LENGTH] <= MAX_NAME_BYTES))[1:]
+        for name, name_hash in zip(undecided.tolist(), names[undecided, HASH].tolist(), strict=True):
+            if name_hash not in known:
+                known[name_hash] = options.is_feature(dotted_name(names, cells.text, name))
+            dropped[name] = not known[name_hash]
+        if dropped.any():
+            first = cells.starts[0]
+            cells.kind[first:][dropped[cells.name[first:]]] = MISSING
 
     def _link(
         self, frames: list[bytes | None], group: Longs, lookup: SchemaLookup | None, text_size: int
@@ -138,12 +170,12 @@ class Parser:
     def _sink(self, text: Bytes, rows: int, name_count: int) -> Sink:
         # Every value that is not missing takes a byte of its record or more.
         specials = SPECIALS * rows
-        size = specials + (0 if self._root_role else min(len(text), rows * MAX_FEATURES))
+        size = specials + (0 if self._root_role else min(len(text), rows * MAX_FIELDS))
         name, kind, value = np.empty(size, np.int32), np.empty(size, np.uint8), np.empty(size, np.int64)
         kind[:specials] = value[:specials] = 0
         names = np.empty((name_count, NAME_COLUMNS), np.int64)
         names[0] = (EMPTY_HASH, 0, 0, 0, self._root_role, -1)
-        state = np.array([specials, 1, 0, rows, 0, 0, 0, 0, 0, SCATTER], np.int64)
+        state = np.array([specials, 1, 0, rows, 0, 0, 0, 0, SCATTER], np.int64)
         return Sink(text, name, kind, value, names, np.zeros(2 * name_count, np.int32), self._rules, state)
 
 
@@ -187,7 +219,7 @@ def _read_batch(sink: Sink, batch: _Batch, stack: Longs, bare: bool, starts: Lon
     """Returns False if the table of names is too small."""
     state = sink.state
     for row in range(len(batch.ends)):
-        starts[row] = state[FIRST_CELL] = state[CELLS]
+        starts[row] = state[CELLS]
         state[ROW] = row
         state[FAULT] = state[CULPRIT] = state[codes.FIELDS] = state[codes.LAST_NAME] = 0
         at, end = batch.starts[row], batch.ends[row]
@@ -215,7 +247,7 @@ def _finish(sink: Sink, starts: Longs) -> Cells:
     """Turn the passing kinds of cell into lasting ones, and let go of the spare room."""
     size, text = sink.state[CELLS], sink.text
     name, kind, value = sink.name[:size].copy(), sink.kind[:size].copy(), sink.value[:size].copy()
-    if size and kind.max() > TEXT:
+    if size and kind.max() >= codes.DIGITS:
         if len(found := (kind == codes.DIGITS).nonzero()[0]):
             digits = as_texts(np.full(len(found), TEXT, np.uint8), value[found], text)
             value[found] = digits.cast(pa.float64()).to_numpy().view(np.int64)

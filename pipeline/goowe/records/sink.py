@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from goowe.limits import MAX_FEATURES, MAX_FIELDS, MAX_NAME_BYTES
+from goowe.limits import MAX_FIELDS
 from goowe.native.jit import kernel
 from goowe.records.cells import (
     HASH,
@@ -18,7 +18,6 @@ from goowe.records.cells import (
     ROLE,
     SPAN_BITS,
     SPAN_MASK,
-    TEXT,
     Bytes,
     Longs,
     hash_digits,
@@ -26,14 +25,15 @@ from goowe.records.cells import (
     leading_unit,
 )
 
-# Kinds of cell that last only until the batch is read: spans of a JSON number, of an integer past 64 bits,
-# and of a UUID's 16 bytes.
-DIGITS, LONG_DIGITS, UUID_BYTES = range(TEXT + 1, TEXT + 4)
+# Kinds of cell that last only until the batch is read: spans of a JSON number, and of a UUID's 16 bytes.
+DIGITS, UUID_BYTES = 254, 255
 
-# A name's ROLE has one bit for each special field that it is, and one if it lies in a dropped field.
-KEY_FIELD, TIME_FIELD, STEP, LABEL_FIELD = range(4)
-SPECIALS = 4
-DROPPED = 1 << SPECIALS
+# A name's ROLE has one bit for each special field that it is, one if it lies in a dropped field, and one if
+# it is no feature for another reason. A row may have a due time, and a label the name of its model's target.
+KEY_FIELD, TIME_FIELD, STEP, LABEL_FIELD, DUE = range(5)
+TARGET = DUE
+SPECIALS = 5
+DROPPED, RESERVED = 1 << SPECIALS, 2 << SPECIALS
 
 # Why a record is refused. A reader returns the negative of one in place of a position.
 (
@@ -41,9 +41,7 @@ DROPPED = 1 << SPECIALS
     NAMES_FULL,
     TOO_LARGE,
     TOO_DEEP,
-    TOO_MANY,
     TOO_WIDE,
-    LONG_NAME,
     REPEATED,
     NOT_A_RECORD,
     BAD_JSON,
@@ -51,10 +49,11 @@ DROPPED = 1 << SPECIALS
     TRUNCATED,
     TRAILING,
     BAD_AVRO,
-) = range(14)
+) = range(12)
+REPEATED_CAUSE = "The field {} appears twice."
 
 # The entries of Sink.state.
-CELLS, NAMES, ROW, ROWS, FIRST_CELL, FIELDS, LAST_NAME, FAULT, CULPRIT, SCATTER = range(10)
+CELLS, NAMES, ROW, ROWS, FIELDS, LAST_NAME, FAULT, CULPRIT, SCATTER = range(9)
 
 # The text buffer starts with these two words.
 WORDS = b"falsetrue"
@@ -149,29 +148,23 @@ def emit(sink: Sink, name: int, kind: int, value: int) -> None:
     state, role = sink.state, sink.names[name, ROLE]
     if kind == MISSING or role == DROPPED:
         return
-    fault = SOUND
     if sink.names[name, LAST_ROW] == state[ROW]:
-        fault = REPEATED
+        if not state[FAULT]:
+            state[FAULT] = REPEATED
+            state[CULPRIT] = name
     elif role:
         for special in range(SPECIALS):
             if role >> special & 1:
                 cell = special * state[ROWS] + state[ROW]
-                sink.kind[cell] = TEXT if kind == LONG_DIGITS else kind
+                sink.kind[cell] = kind
                 sink.value[cell] = value
-    elif sink.names[name, LENGTH] > MAX_NAME_BYTES:
-        fault = LONG_NAME
-    elif state[CELLS] - state[FIRST_CELL] == MAX_FEATURES:
-        fault = TOO_MANY
     else:
         cell = state[CELLS]
         sink.name[cell] = name
-        sink.kind[cell] = DIGITS if kind == LONG_DIGITS else kind
+        sink.kind[cell] = kind
         sink.value[cell] = value
         state[CELLS] = cell + 1
     sink.names[name, LAST_ROW] = state[ROW]
-    if fault and not state[FAULT]:
-        state[FAULT] = fault
-        state[CULPRIT] = name
 
 
 @kernel(_nrt=False)

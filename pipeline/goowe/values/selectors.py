@@ -5,6 +5,7 @@ import fnmatch
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from goowe.errors import GooweError
 from goowe.values.python import quote
@@ -120,7 +121,12 @@ def near_match(name: str, others: Iterable[str]) -> str | None:
     return by_loose[(close or longer)[0]] if close or longer else None
 
 
+@lru_cache(maxsize=16)
+def suggestion(wanted: str, names: tuple[str, ...]) -> str:
+    return f" Did you mean {quote(near)}?" if (near := near_match(wanted, names)) else ""
+
+
 def _unknown(option: str, wanted: str, names: Sequence[str]) -> str:
     shown = [*map(quote, names)] if len(names) <= 12 else [*map(quote, names[:8]), "...", quote(names[-1])]
-    hint = f" Did you mean {quote(near)}?" if (near := near_match(wanted, names)) else ""
+    hint = suggestion(wanted, tuple(names))
     return f"{option} {quote(wanted)} is not one of the {len(names)} columns: {', '.join(shown)}.{hint}"

@@ -23,7 +23,7 @@ _MISSING = words(
 )
 # These are also North America, a fair answer, or a sign.
 _BLANK = words("na none nil missing - -- .")
-_TRUE, _FALSE = words("true t yes y"), words("false f no n")
+_TRUE, _FALSE = words("true t yes"), words("false f no")
 _LETTER_E = ord("e")
 _LONGEST_SPELLING = 64
 
