@@ -167,3 +167,34 @@ def test_labels_that_come_in_runs_make_no_leak(tmp_path):
         tmp_path, id=[f"r{row}" for row in rows], same=0 * rows, y=np.where(rows // 500 % 2, "a", "b")
     )
     assert summary(file)["leaks"] == []
+
+
+def test_what_was_read_is_shown(tmp_path):
+    rows = np.arange(200)
+    file = written(
+        tmp_path,
+        **{"unit price": pa.array(rows % 50 / 4, mask=rows % 4 == 0)},
+        country=np.array(["DE", "FR", "NL"])[rows % 3],
+        joined=[f"2024-01-{row % 28 + 1:02}" for row in rows],
+        blank=pa.nulls(200, pa.string()),
+        churn=np.where(rows % 7, "stays", "leaves"),
+    )
+    found, lines = summary(file), [line.split() for line in evaluate(file).splitlines()]
+    assert (found["label_column"], found["labels"]) == ("churn", {"stays": 171, "leaves": 29})
+    assert [(column["name"], column["kind"], column["missing"]) for column in found["columns"]] == [
+        ("unit price", "number", 0.25),
+        ("country", "category", 0),
+        ("joined", "time", 0),
+        ("blank", "empty", 1),
+    ]
+    assert ["country", "category", "0.0%", "3"] in lines and any(
+        line[:3] == ["Label", "column", "churn"] for line in lines
+    )
+
+
+def test_a_wide_file_shows_each_kind_and_stays_short(tmp_path):
+    numbers = {f"x{place}": np.random.default_rng(place).random(60) for place in range(300)}
+    file = written(tmp_path, **numbers, stray=["a", "b", "c"] * 20, y=["p", "q"] * 30)
+    text = evaluate(file)
+    assert len(text.splitlines()) < 50 and "stray" in text and "290 more of the kind number" in text
+    assert len(summary(file)["columns"]) == 301

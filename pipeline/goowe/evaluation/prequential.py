@@ -80,8 +80,6 @@ class Evaluation:
         label_times = part.label_after if part.label_times is None else part.label_times
         keys = _keys(rows.keys, part.row_numbers)
         features = features_from_arrow(rows.features, keys, times, part.feature_steps, options, rows.due)
-        if rows.times is not None:
-            features.event_times = rows.times
         label_keys = _keys(part.label_keys, part.label_row_numbers)
         labels = labels_from_arrow(part.labels, label_keys, label_times, part.label_steps)
         offsets = np.arange(self.labels_sent, self.labels_sent + len(labels))
@@ -110,9 +108,9 @@ class Evaluation:
         return Progress(output, part.rows.keys, guesses[:, 0].copy(), probabilities, correct)
 
 
-def _keys(given: pa.StringArray | None, numbers: NDArray[np.int64]) -> pa.BinaryArray:
+def _keys(given: pa.StringArray | None, numbers: NDArray[np.int64]) -> pa.Array:
     if given is not None:
-        return given.cast(pa.binary())
+        return given
     offsets = np.arange(0, 8 * len(numbers) + 1, 8, dtype=np.int32)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(np.ascontiguousarray(numbers))]
     return pa.Array.from_buffers(pa.binary(), len(numbers), buffers)

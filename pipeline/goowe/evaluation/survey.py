@@ -1,5 +1,6 @@
 """What was read: the label's column, each column's kind, and any likely leak."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -9,7 +10,8 @@ import numpy as np
 from goowe.evaluation.classes import SourceClasses
 from goowe.evaluation.leaks import LeakFinder, as_records
 from goowe.features.columns import Columns
-from goowe.limits import MAX_CLASSES
+from goowe.features.profile import ColumnProfile
+from goowe.limits import MAX_CLASSES, MAX_FEATURES
 from goowe.records.options import RecordOptions
 from goowe_replay import Rows, Source
 
@@ -48,9 +50,12 @@ class Survey:
         self._counts = np.zeros(MAX_CLASSES + 1, np.int64)  # First the rows with no label.
         self._leaks = LeakFinder(self._spec)
         self._profiled = 0
+        self._names: dict[str, None] = {}  # The source's columns, in its order.
 
     def watch(self, batches: Iterable[Rows]) -> Iterator[Rows]:
         for rows in batches:
+            if len(self._names) < MAX_FEATURES:
+                self._names |= dict.fromkeys(rows.features.schema.names)
             labels = self._classes.of_labels(rows.labels)
             self._counts += np.bincount(labels + 1, minlength=len(self._counts))
             if self._spec.target is not None:
@@ -62,6 +67,20 @@ class Survey:
                 self._profiled += len(rows)
             yield rows
 
+    def _profiles(self) -> list[ColumnProfile]:
+        """In the source's order, with the columns that gave the model nothing."""
+        by_column: dict[str, list[ColumnProfile]] = {name: [] for name in self._names}
+        for profile in self._columns.describe():
+            column = profile.name if profile.name in by_column else re.split(r"[.\[]", profile.name)[0]
+            by_column.setdefault(column, []).append(profile)
+        kind = "unused" if self._columns.left_out else "empty"
+        return [
+            profile
+            for name, profiles in by_column.items()
+            if profiles or self._spec.is_feature(name)
+            for profile in profiles or [ColumnProfile(name, kind, 1.0, 0)]
+        ]
+
     def to_record(self) -> dict[str, Any]:
         roles, counts = self._source.roles, self._counts.tolist()
         return {
@@ -72,7 +91,7 @@ class Survey:
             "due_column": roles.due,
             "labels": dict(Counter(dict(zip(self._classes.names, counts[1:], strict=False))).most_common()),
             "unlabelled_rows": counts[0],
-            "columns": [profile._asdict() for profile in getattr(self._columns, "describe", list)()],
+            "columns": [profile._asdict() for profile in self._profiles()],
             "profiled_rows": self._profiled,
             "leaks": [leak._asdict() for leak in self._leaks.leaks()],
         }
