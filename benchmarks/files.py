@@ -36,18 +36,20 @@ class Run(NamedTuple):
 
 
 def evaluate(file: Path, learner: str, rows: int, from_memory: bool) -> Run:
+    from goowe.evaluation.backtest import TimedModel
     from goowe.evaluation.prequential import Evaluation
     from goowe.model.model import Model
 
     Evaluation(Model(learner, {})).finish(schedule(open_source(file, limit=SAMPLE_ROWS).batches()))
-    evaluation = Evaluation(Model(learner, {}))
-    evaluation.task.model.learner.cores = usable_cores()
+    model = TimedModel(learner, {})
+    evaluation = Evaluation(model)
+    model.learner.cores = usable_cores()
     loaded = list(open_source(file, limit=rows).batches()) if from_memory else None
     started = time.perf_counter()
     evaluation.finish(schedule(loaded or open_source(file, limit=rows).batches()))
     seconds = time.perf_counter() - started
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return Run(seconds, evaluation.learner_seconds, peak / (1e6 if sys.platform == "darwin" else 1e3))
+    return Run(seconds, model.seconds, peak / (1e6 if sys.platform == "darwin" else 1e3))
 
 
 def in_a_new_process(file: Path, learner: str, rows: int, from_memory: bool = False) -> Run:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,12 +11,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from goowe_replay.arrays import as_type, common_type
+
 Integers = NDArray[np.int64]
 # Stands for a label time or a due time that a row lacks.
 NO_TIME = int(np.iinfo(np.int64).min)
-NOMINAL = pa.dictionary(pa.int32(), pa.string())
-# The key in a field's metadata of the name that it has in its file, where Avro would not accept that name.
-WRITTEN_NAME = b"written_name"
 
 _BATCH_ROWS = 16_384
 _BATCH_CELLS = 1 << 20
@@ -28,12 +27,23 @@ def batch_rows(columns: int) -> int:
     return max(1, min(_BATCH_ROWS, _BATCH_CELLS // max(1, columns)))
 
 
+def common_schema(schemas: Iterable[pa.Schema]) -> pa.Schema:
+    types: dict[str, pa.DataType] = {}
+    for schema in schemas:
+        for name, kind in zip(schema.names, schema.types, strict=True):
+            types[name] = common_type(types.get(name, kind), kind)
+    return pa.schema(types)
+
+
 @dataclass(frozen=True)
 class Rows:
     """Consecutive rows of a stream.
 
-    A feature is float64 if numeric, and string or dictionary<string> if nominal. Null is a missing value,
-    or no label. A dictionary may list values that no row has yet. Times are milliseconds since 1970:
+    Features are flat, under their source's own names. A dictionary<string> holds declared categories, and may
+    list values that no row has yet. A plain string is text that `goowe.values` has yet to read, so a column
+    may be float64 in one batch and text in the next. Null is a missing value, or no label.
+
+    Times are milliseconds since 1970:
     the row's own, that of its label, and that by which its outcome is settled.
     """
 
@@ -54,20 +64,18 @@ class Rows:
         parts: list[Any] = [None if part is None else part[start:stop] for part in self._parts()]
         return Rows(*parts)
 
-    def written_names(self) -> dict[str, str]:
-        """The features that their file calls something else, such as `{"card_country": "card.country"}`."""
-        renamed = (field for field in self.features.schema if field.metadata)
-        return {field.name: field.metadata[WRITTEN_NAME].decode() for field in renamed}
-
     def take(self, positions: Integers) -> "Rows":
         parts: list[Any] = [None if part is None else part.take(positions) for part in self._parts()]
         return Rows(*parts)
 
     @staticmethod
     def concatenate(batches: Sequence["Rows"]) -> "Rows":
-        """Batches with the same columns as one. It has keys or times only if they all have."""
+        """Batches as one, with the columns of all. It has keys or times only if they all have."""
         if len(batches) == 1:
             return batches[0]
+        if any(rows.features.schema != batches[0].features.schema for rows in batches):
+            schema = common_schema(rows.features.schema for rows in batches)
+            batches = [rows.widened(schema) for rows in batches]
         joins = [pa.concat_batches, pa.concat_arrays, pa.concat_arrays, *[np.concatenate] * 3]
         parts: list[Any] = [
             None if any(piece is None for piece in pieces) else join(list(pieces))
@@ -79,7 +87,7 @@ class Rows:
         """The same rows with the columns of `schema`; those that they lack are missing."""
         own = dict(zip(self.features.schema.names, self.features.columns, strict=True))
         columns = [
-            own[field.name].cast(field.type) if field.name in own else pa.nulls(len(self), field.type)
+            as_type(own[field.name], field.type) if field.name in own else pa.nulls(len(self), field.type)
             for field in schema
         ]
         return replace(self, features=pa.record_batch(columns, schema=schema))
@@ -178,9 +186,4 @@ class Cursor:
             parts.append(rows.slice(0, count))
             self._rest = rows.slice(count, len(rows)) if count < len(rows) else None
             count -= len(parts[-1])
-        if not parts:
-            return None
-        schema = parts[-1].features.schema
-        return Rows.concatenate(
-            [part if part.features.schema == schema else part.widened(schema) for part in parts]
-        )
+        return Rows.concatenate(parts) if parts else None

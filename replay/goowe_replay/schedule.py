@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from goowe.values import class_name, is_missing, same_class
 from goowe_replay.errors import SourceError
 from goowe_replay.rows import NO_TIME, Integers, Rows
 from goowe_replay.waiting import WaitingLabels
@@ -198,6 +199,8 @@ def schedule(
     rest = filter(len, batches)
     if (first := next(rest, None)) is None:
         return
+    skipped = skip_label if skip_label is None or is_missing(skip_label) else class_name(skip_label)
+    classes: dict[str, None] = {}
     scheduler = _Scheduler(first, delay)
     # Only the next batch's first time tells which labels follow this batch's last row.
     pairs = (
@@ -207,7 +210,10 @@ def schedule(
     )
     for rows, following in pairs:
         assert rows is not None
-        known = rows.labels.is_valid() if skip_label is None else pc.not_equal(rows.labels, skip_label)
+        known = rows.labels.is_valid()
+        if skipped is not None:
+            classes.update(dict.fromkeys(rows.labels.unique().drop_null().to_pylist()))
+            known = pc.not_equal(rows.labels, same_class(skipped, classes))
         sent = known.fill_null(False).to_numpy(zero_copy_only=False)
         if label_fraction < 1:
             sent = sent & (random.random(len(rows)) < label_fraction)

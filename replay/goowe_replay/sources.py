@@ -1,11 +1,13 @@
 """From what the user typed to a source."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import Any
 
 from goowe_replay.errors import SourceError
+from goowe_replay.files.parts import matches
 from goowe_replay.files.settings import FileSettings
 from goowe_replay.files.source import STANDARD_INPUT, File
 from goowe_replay.recipes.moa import GENERATORS, RECIPES, open_moa_stream
@@ -14,12 +16,17 @@ from goowe_replay.recipes.papers import FROM_FILES
 from goowe_replay.recipes.words import split_words
 from goowe_replay.rows import Limited, ReadAhead, Source
 
+_Path = str | os.PathLike[str]
 
-def _is_file(text: str) -> bool:
+
+def is_file(text: str) -> bool:
     # A folder that happens to be called `sea` does not hide the stream.
-    return text == STANDARD_INPUT or (
-        os.path.exists(text) and not (os.path.isdir(text) and text.lower() in STREAMS)
-    )
+    if os.path.exists(text):
+        return not (os.path.isdir(text) and text.lower() in STREAMS)
+    return text == STANDARD_INPUT or bool(matches(text))
+
+
+_is_file = is_file
 
 
 @dataclass(frozen=True)
@@ -30,11 +37,13 @@ class _Opener:
     files: list[File] = field(default_factory=list)
 
     def file(self, path: str, **settings: Any) -> Source:
-        self.files.append(File(os.path.expanduser(path), replace(self.settings, rereadable=True, **settings)))
+        self.files.append(
+            File([os.path.expanduser(path)], replace(self.settings, rereadable=True, **settings))
+        )
         return self.files[-1]
 
     def stream(self, text: str) -> Source:
-        if _is_file(text):
+        if is_file(text):
             return self.file(text)
         if named := STREAMS.get(text.strip().lower()):
             return named.recipe(self.seed, max(self.limit or 0, named.rows))
@@ -55,18 +64,21 @@ class _Opener:
 
 
 def open_source(
-    source: str | os.PathLike[str], *, seed: int = 1, limit: int | None = None, **settings: Any
+    source: _Path | Sequence[_Path], *, seed: int = 1, limit: int | None = None, **settings: Any
 ) -> Source:
-    """Open a file, standard input (`-`), a named stream, or one of MOA's option strings.
+    """Open files, standard input (`-`), a named stream, or one of MOA's option strings.
+
+    Several files, or those of a folder or a pattern, are read as one, in order of name.
 
     `limit` cuts any source short, and also extends a generated stream past its usual length. The other
     keywords are the fields of `FileSettings`.
     """
-    text = os.fspath(source)
+    paths = [os.fspath(source)] if isinstance(source, str | os.PathLike) else list(map(os.fspath, source))
+    text = paths[0]
     if seed < 0 or (limit is not None and limit < 1):
         raise SourceError("The seed must be 0 or more, and the limit 1 or more.")
-    if _is_file(text):
-        file = File(text, FileSettings(**settings), limit)
+    if len(paths) > 1 or is_file(text):
+        file = File(paths, FileSettings(**settings), limit)
         # A thread that waits on a pipe could not be stopped.
         return file if file.once else ReadAhead(file)
     opener = _Opener(seed, limit, FileSettings(**settings))

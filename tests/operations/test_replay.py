@@ -1,3 +1,4 @@
+import json
 import signal
 import subprocess
 import time
@@ -18,18 +19,18 @@ from tests.kafka.support import GOOWE, options, produce, records, run
 
 
 def sent(cluster):
-    """All input records by partition and step, as (partition, step, kind, key, timestamp, fields)."""
+    """All input records by step, as (partition, step, kind, key, timestamp, fields)."""
     found = []
     for kind in ("features", "labels"):
         messages = records(cluster, kind)
         for message, fields in zip(messages, decoded(messages, Schemas(cluster)), strict=True):
             step, time = fields.pop("_step"), message.timestamp()[1]
             found.append((message.partition(), step, kind, message.key().decode(), time, fields))
-    return sorted(found, key=lambda record: record[:2])
+    return sorted(found, key=lambda record: record[1])
 
 
 @pytest.mark.parametrize("format", ["avro", "json"])
-def test_each_partition_gets_its_keys_records_numbered_in_the_schedules_order(cluster, format):
+def test_records_go_to_their_keys_partitions_numbered_in_the_schedules_order(cluster, format):
     rows = next(open_source("sea", limit=300).batches())
     batches = [rows.slice(start, start + 70) for start in range(0, 300, 70)]
     Replay(cluster, format, partitions=3).send(schedule(batches, label_delay=100))
@@ -37,17 +38,13 @@ def test_each_partition_gets_its_keys_records_numbered_in_the_schedules_order(cl
     features, labels = rows.features.to_pylist(), rows.labels.to_pylist()
     order = [(row, "features", row, features[row]) for row in range(300)]
     order += [(min(row + 100, 299), "labels", row, {"label": labels[row]}) for row in range(300)]
-    found = sent(cluster)
-    for partition in range(3):
-        expected = [
-            (kind, f"run0-{row}", fields)
-            for _, kind, row, fields in sorted(order, key=lambda entry: entry[:3])
-            if (murmur2(f"run0-{row}".encode()) & 0x7FFFFFFF) % 3 == partition
-        ]
-        _, steps, kinds, keys, times, fields = zip(*(r for r in found if r[0] == partition), strict=True)
-        assert list(zip(kinds, keys, fields, strict=True)) == expected
-        assert list(steps) == list(range(len(expected)))
-        assert list(times) == sorted(times)
+    partitions, steps, kinds, keys, times, fields = zip(*sent(cluster), strict=True)
+    assert list(zip(kinds, keys, fields, strict=True)) == [
+        (kind, f"run0-{row}", fields) for _, kind, row, fields in sorted(order, key=lambda entry: entry[:3])
+    ]
+    assert list(partitions) == [(murmur2(key.encode()) & 0x7FFFFFFF) % 3 for key in keys]
+    assert list(steps) == list(range(600))
+    assert list(times) == sorted(times)
 
 
 def test_a_second_replay_is_refused_unless_it_appends_with_new_keys_and_later_steps(cluster):
@@ -96,6 +93,32 @@ def test_keys_and_times_come_from_columns_and_old_rows_are_kept(cluster, tmp_pat
         *[("f", "c", 3), ("l", "b", 3), ("l", "c", 3)],
     ]
     assert topic_config(cluster.admin(), cluster.topic("labels"))["retention.ms"] == "-1"
+
+
+def test_labels_carry_their_own_times_and_the_summary_says_what_was_read(cluster, tmp_path):
+    (file := tmp_path / "stays.csv").write_text(
+        "id,at,known,due,x,y\na,1500000001,1500000005,1500000008,1,no\nb,1500000002,1500000003,,2,yes\n"
+        "c,1500000003,4102444800,,3,no\nd,1500000004,,1500000009,4,no\n"
+    )
+    columns = [
+        "--key-column",
+        "id",
+        "--time-column",
+        "at",
+        "--label-time-column",
+        "known",
+        "--due-column",
+        "due",
+    ]
+    result = run(cluster, "replay", file, *columns, "--json")
+    summary, found = json.loads(result.stdout), sent(cluster)
+    assert (summary["label_column"], summary["labels"], summary["rows"]) == ("y", {"no": 3, "yes": 1}, 4)
+    assert [(column["name"], column["kind"]) for column in summary["columns"]] == [("x", "number")]
+    assert [f"{kind[0]}{key}{time // 1000 % 10}" for _, _, kind, key, time, _ in found[:-1]] == (
+        ["fa1", "fb2", "fc3", "lb3", "fd4", "la5", "ld9"]
+    )
+    assert found[0][5] == {"x": 1, "_due": 1_500_000_008_000}
+    assert found[-1][3] == "c"  # Dated in 2100, which Kafka would refuse.
 
 
 def test_a_time_in_the_future_is_refused_by_its_row(cluster, tmp_path):

@@ -1,3 +1,5 @@
+from datetime import datetime
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,7 +14,7 @@ HEADER = """% A comment
 @attribute kind {p,q}
 @data
 """
-ROWS = [({"a_b": 1.5, "c": "x, y"}, "q"), ({"a_b": 0, "c": "1"}, "p"), ({"a_b": None, "c": None}, None)]
+ROWS = [({"a b": 1.5, "c": "x, y"}, "q"), ({"a b": 0, "c": "1"}, "p"), ({"a b": None, "c": None}, None)]
 FORMS = {
     "plain": "1.5,'x, y',q\n0,1,p\n?,?,?\n",
     "as MOA writes": "\n1.5,'x, y',q,\n0.0,1,p,\n?,?,?,\n",
@@ -58,12 +60,12 @@ def test_a_numeric_target_is_read_once_it_is_called_nominal(read):
 
 
 @pytest.mark.parametrize("comment", ["", " % read row by row"])
-def test_dates_are_milliseconds_and_a_quoted_question_mark_is_text(read, comment):
+def test_dates_are_times_and_a_quoted_question_mark_is_text(save, comment):
     header = (
         "@relation r\n@attribute d date 'dd.MM.yyyy HH:mm'\n@attribute s string\n@attribute k {a}\n@data\n"
     )
-    rows = read(f"{header}'02.01.1970 00:01','?',a{comment}\n?,?,a\n", "data.arff")
-    assert rows == [({"d": 86_460_000, "s": "?"}, "a"), ({"d": None, "s": None}, "a")]
+    [rows] = open_source(save(f"{header}'02.01.1970 00:01','?',a{comment}\n?,?,a\n", "data.arff")).batches()
+    assert rows.features.to_pydict() == {"d": [datetime(1970, 1, 2, 0, 1), None], "s": ["?", None]}
 
 
 texts = st.text("ab ,'\"%{}?\\\té", max_size=5)
@@ -76,7 +78,7 @@ texts = st.text("ab ,'\"%{}?\\\té", max_size=5)
     st.sampled_from([",", ", ", " ,"]),
     st.booleans(),
 )
-def test_quoted_values_are_read_back_exactly(read, rows, quote, comma, sparse):
+def test_quoted_values_are_read_back_exactly(save, rows, quote, comma, sparse):
     def quoted(text):
         return quote + text.replace("\\", "\\\\").replace(quote, "\\" + quote) + quote
 
@@ -89,7 +91,8 @@ def test_quoted_values_are_read_back_exactly(read, rows, quote, comma, sparse):
             if sparse
             else comma.join(cells)
         )
-    assert read("\n".join(lines), "data.arff") == [({"n": n, "s": text}, label) for n, text, label in rows]
+    [found] = open_source(save("\n".join(lines), "data.arff"), labelled=False).batches()
+    assert found.features.to_pylist() == [dict(zip("nsk", row, strict=True)) for row in rows]
 
 
 REFUSED = {

@@ -18,7 +18,8 @@ def goowe(*arguments, **options):
 def test_a_generated_file_holds_the_streams_rows_exactly(rows_of, tmp_path, ending):
     file = tmp_path / f"loans.{ending}"
     assert goowe("generate", "agrawal", "--seed", 3, "--limit", 500, "-o", file).exit_code == 0
-    assert rows_of(file) == rows_of("agrawal", seed=3, limit=500)
+    nominal = [name for name, value in rows_of("agrawal", limit=1)[0][0].items() if isinstance(value, str)]
+    assert rows_of(file, nominal=nominal) == rows_of("agrawal", seed=3, limit=500)
 
 
 @pytest.mark.parametrize("ending", ["arff", "csv", "jsonl", "parquet"])
@@ -42,8 +43,8 @@ def test_text_written_to_csv_is_no_formula_and_standard_input_converts():
 
 def test_a_failed_conversion_leaves_the_old_file_as_it_was(save, tmp_path):
     (output := tmp_path / "out.csv").write_text("precious")
-    result = goowe("generate", save("a,kind\n" + "123456789,x\n" * 200_000 + "bad,y\n"), "-o", output)
-    assert result.exit_code == 1 and "'bad' is not a number" in result.stderr
+    result = goowe("generate", save("a,kind\n" + "123456789,x\n" * 200_000 + "1,y,bad\n"), "-o", output)
+    assert result.exit_code == 1 and "has 3 values" in result.stderr
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("out.csv", "precious")]
 
 

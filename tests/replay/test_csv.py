@@ -57,6 +57,11 @@ AS_SAVED = {
     "unit": re.sub(r"(?m)^(\d),", r"\1 rooms,", CLEAN),
     "n/a": CLEAN.replace("5,,", "5,n/a,"),
     "spreadsheet error": CLEAN.replace("5,,", "5,#DIV/0!,"),
+    "an accountant's minus": CLEAN.replace("-7.5", "(7.50)"),
+    "joined with cat": CLEAN.replace("7,9.75", "size,price,town,sold\n7,9.75"),
+    "pandas' index": "".join(f"{i - 1 if i else ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
+    "psql": CLEAN.replace(",", " | ").replace("sold\n", "sold\n-----+-----+----+---\n") + "(6 rows)\n\n",
+    "letter case of labels": CLEAN.replace("Zürich,yes", "Zürich,Yes"),
     "all at once": "\ufeffHouses;;;\r\n;;;\r\n" + EUROPEAN.replace("\n", "\r\n\r\n"),
 }
 
@@ -78,7 +83,7 @@ def test_another_encoding_is_refused_until_it_is_named(read):
     [
         ("", "it is empty"),
         ("a,b,label\n", "no rows"),
-        (CLEAN + "9,abc,Lyon,no\n", "data row 7, column 'price': 'abc' is not a number.*--nominal"),
+        ("day,sold\n01/02/2024,x\n03/02/2024,y\n", "'01/02/2024' may have the day or the month first"),
         (CLEAN + "9,1,Lyon,no,extra\n", "data row 7 has 5 values, not 4"),
         (CLEAN + '9,1,Lyon,"no\n', "never closes"),
         (CLEAN.replace("size,", ""), "header has 3 names"),
@@ -103,7 +108,7 @@ def test_options_settle_what_is_ambiguous(read):
     assert read(thousand, decimal=",")[0] == ({"a": 1.25}, "x")
     assert read(thousand, decimal=".")[0] == ({"a": 1250}, "x")
     numbers = "400,410,kind\n" + "1,5,a\n2,7,b\n" * 10
-    assert read(numbers, header=True)[0] == ({"_400": 1, "_410": 5}, "a")
+    assert read(numbers, header=True)[0] == ({"400": 1, "410": 5}, "a")
     assert read(numbers, header=False)[0] == ({"column_1": 400, "column_2": 410}, "kind")
 
 
@@ -117,10 +122,10 @@ def test_one_columns_decimal_comma_settles_anothers(read):
         ("1,7,a\n4,2,b\n5,1,a\n", ({"column_1": 1, "column_2": 7}, "a")),
         ("  1   7 a\n 14   2 b\n  5   1 a\n", ({"column_1": 1, "column_2": 7}, "a")),
         ("1,5;7,5;a\n4,5;2,5;b\n5,5;1,5;a\n", ({"column_1": 1.5, "column_2": 7.5}, "a")),
-        ("x,y,a\nx,z,b\nw,y,a\n", ({"column_1": "x", "column_2": "y"}, "a")),
-        ("p,q,r\nx,y,a\nx,z,b\n", ({"p": "x", "q": "y"}, "a")),
-        ("0,1,2,target\n.5,.2,.1,3\n.4,.1,.9,2\n", ({"_0": 0.5, "_1": 0.2, "_2": 0.1}, "3")),
-        (",a,sold\n0,5,x\n1,6,y\n", ({"column_1": 0, "a": 5}, "x")),
+        ("x,v,a\nx,z,b\nw,v,a\n", ({"column_1": "x", "column_2": "v"}, "a")),
+        ("p,q,r\nx,v,a\nx,z,b\n", ({"p": "x", "q": "v"}, "a")),
+        ("0,1,2,target\n.5,.2,.1,3\n.4,.1,.9,2\n", ({"0": 0.5, "1": 0.2, "2": 0.1}, "3")),
+        (",a,sold\n0,5,x\n1,6,y\n", ({"a": 5}, "x")),
     ],
 )
 def test_whether_there_is_a_header_is_worked_out(read, text, first):
@@ -135,17 +140,59 @@ def test_a_column_of_integers_may_hold_a_fraction_after_100_000_rows(save, separ
     assert batches[-1].features["a"][-1].as_py() == 1.5
 
 
-def test_a_bad_value_late_in_a_file_is_named_by_its_row_but_not_if_the_limit_comes_first(save):
-    path = save("a,sold\n" + "123456789,yes\n" * 150_000 + "soon,no\n")
-    with pytest.raises(SourceError, match="data row 150,001"):
-        list(open_source(path).batches())
-    assert sum(map(len, open_source(path, limit=150_000).batches())) == 150_000
+@pytest.mark.parametrize("late", ["soon", "02134", "+4930", "100000000000000007"])
+@pytest.mark.parametrize("rows_before", [0, 150_000])
+def test_a_value_that_a_float_would_lose_is_handed_on_wherever_it_stands(save, late, rows_before):
+    path = save("a,sold\n" + "123456789,yes\n" * rows_before + f"{late},no\n5,no\n")
+    assert list(open_source(path, header=True).batches())[-1].features["a"].to_pylist()[-2:] == [late, "5"]
 
 
-def test_a_column_that_starts_empty_gets_its_kind_from_its_first_values(save):
-    path = save("a,note,late,sold\n" + "123456789,,,yes\n" * 100_000 + "1,hello,2.5,no\n")
+def test_a_column_that_starts_with_words_or_empty_may_go_on_with_local_numbers(save):
+    path = save("a;note;late;sold\n" + "123456789;;unknown;yes\n" * 100_000 + "1;hello;2,5;no\n")
     last = list(open_source(path).batches())[-1]
-    assert last.features.to_pylist()[-1] == {"a": 1, "note": "hello", "late": 2.5}
+    assert last.features.to_pylist()[-1] == {"a": 1, "note": "hello", "late": "2.5"}
+
+
+@pytest.mark.parametrize(
+    ("days", "layout"),
+    [
+        (["01/02/2024", "13/02/2024"], None),
+        (["2/1/24 0:00", "2/13/24 12:00 AM"], None),
+        (["01.02.2024", "13.02.2024"], None),
+        (["01-02-2024", "2024-02-13"], "%d/%m/%Y"),
+    ],
+)
+def test_the_order_of_day_and_month_is_settled_for_a_whole_column(read, days, layout):
+    rows = read("day,x,sold\n" + "".join(f"{day},1,x\n" for day in [days[0], *days]), time_format=layout)
+    assert [features["day"] // 86_400_000 for features, _ in rows] == [19754, 19754, 19766]
+
+
+@pytest.mark.parametrize(
+    ("labels", "cause"),
+    [
+        ([f"2024-01-{day:02}" for day in range(1, 29)], "a date"),
+        ([f"{day}/1/2024" for day in range(1, 29)], "a date"),
+        ([f"0:{minute:02}:00" for minute in range(50)], "a date or a time"),
+        (range(-15, 40), "measurements"),
+        ([i * i // 90 for i in range(120)], "measurements"),
+    ],
+)
+def test_a_label_that_is_a_date_or_a_measurement_is_refused_by_name(read, labels, cause):
+    text = "x,late\n" + "".join(f"1,{label}\n" for label in labels)
+    for target in (None, "late"):
+        with pytest.raises(SourceError, match=f"'late', holds {cause}.*--target"):
+            read(text, target=target)
+    assert len(read(text, nominal="late")) == len(labels)
+
+
+def test_na_is_a_class_only_among_its_like(read):
+    def labels(*words, **settings):
+        return [label for _, label in read("x,y\n" + "".join(f"1,{word}\n" for word in words), **settings)]
+
+    assert labels("NA", "yes", "no") == [None, "yes", "no"]
+    assert labels("NA", "cat", "None") == [None, "cat", "None"]
+    assert labels("NA", "EU") == ["NA", "EU"]
+    assert labels("NA", "Europe", nominal="y") == ["NA", "Europe"]
 
 
 def test_line_breaks_and_inch_signs_in_values_survive_the_ends_of_blocks(save):
@@ -153,8 +200,8 @@ def test_line_breaks_and_inch_signs_in_values_survive_the_ends_of_blocks(save):
     for extra in ("", '2,5" disk,b\n'):
         batches = list(open_source(save("n,text,kind\n" + extra + body)).batches())
         assert sum(map(len, batches)) == 60_000 + bool(extra)
-        values = {value for rows in batches for value in rows.features["text"].dictionary.to_pylist()}
-        assert values - {'5" disk'} == {'two\nlong lines, "quoted"'}
+        values = {value for rows in batches for value in rows.features["text"].unique().to_pylist()}
+        assert values - {'5" disk'} == {'two\nlong lines, "quoted"\n'}
 
 
 def test_spellings_of_one_class_are_one_class(read):
@@ -164,7 +211,11 @@ def test_spellings_of_one_class_are_one_class(read):
 
 
 words = st.text('abé ,;"\n|', max_size=6).map(lambda text: f"w{text}w")
-table = st.lists(st.tuples(st.floats(allow_nan=False), words, st.sampled_from("xy")), min_size=3, max_size=12)
+table = st.lists(
+    st.tuples(st.floats(allow_nan=False, allow_infinity=False), words, st.sampled_from("xy")),
+    min_size=3,
+    max_size=12,
+)
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)

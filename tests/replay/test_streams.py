@@ -243,10 +243,10 @@ def test_any_option_string_gives_rows_or_a_one_line_error(name, words):
         assert str(error).isprintable()
 
 
-def test_the_package_loads_arrow_only_on_use_and_never_goowe():
+def test_the_package_loads_arrow_only_on_use_and_never_numba():
     check = (
         "import sys, goowe_replay; assert 'pyarrow' not in sys.modules;"
         "import goowe_replay.sources, goowe_replay.pacing, goowe_replay.writers;"
-        "assert 'goowe' not in sys.modules"
+        "assert 'numba' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", check], check=True)

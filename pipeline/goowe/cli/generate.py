@@ -10,7 +10,7 @@ from typing import IO, Any, cast
 
 import click
 
-from goowe.cli.source_options import source_options
+from goowe.cli.source_options import source_argument, source_options
 from goowe.errors import GooweError
 
 _FORMATS = ["arff", "csv", "jsonl", "parquet"]
@@ -50,7 +50,7 @@ def _opened(output: str) -> Iterator[IO[bytes]]:
 
 
 @click.command("generate")
-@click.argument("source")
+@source_argument
 @click.option(
     "-o", "--output", default="-", metavar="FILE", help="The file to write, or - for standard output."
 )
@@ -58,7 +58,9 @@ def _opened(output: str) -> Iterator[IO[bytes]]:
     "--output-format", type=click.Choice(_FORMATS), help="By default the file's ending says; else csv."
 )
 @source_options
-def command(source: str, output: str, output_format: str | None, source_settings: dict[str, Any]) -> None:
+def command(
+    source: tuple[str, ...], output: str, output_format: str | None, source_settings: dict[str, Any]
+) -> None:
     """Write a stream as ARFF, CSV, JSON Lines or Parquet.
 
     SOURCE is a name from `goowe streams`, one of MOA's option strings, or a file to convert. An output whose

@@ -63,11 +63,17 @@ _SOURCE_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "file_format": (
         "--file-format",
         {
-            "type": click.Choice(["csv", "tsv", "arff", "jsonl", "parquet", "avro"], case_sensitive=False),
+            "type": click.Choice(
+                ["csv", "tsv", "arff", "jsonl", "parquet", "feather", "avro"], case_sensitive=False
+            ),
             "help": "The file's format. By default it is worked out.",
         },
     ),
 }
+
+
+# The shell turns a pattern into several arguments.
+source_argument = click.argument("source", nargs=-1, required=True)
 
 
 def source_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -95,14 +101,16 @@ class _Delay(click.ParamType):
         return LabelDelay(Duration().convert(value, param, ctx), is_time=True)
 
 
+label_delay_option = click.option(
+    "--label-delay",
+    type=_Delay(),
+    default=0,
+    metavar="ROWS|DURATION",
+    help="Send each label this many rows after its own, or this long after it, such as 7d.",
+)
+
 schedule_options = bundle(
-    click.option(
-        "--label-delay",
-        type=_Delay(),
-        default=0,
-        metavar="ROWS|DURATION",
-        help="Send each label this many rows after its own, or this long after it, such as 7d.",
-    ),
+    label_delay_option,
     click.option(
         "--label-fraction",
         type=click.FloatRange(0, 1),

@@ -21,15 +21,14 @@ from goowe.kafka.partitioner import murmur2_partitions
 from goowe.kafka.reading import Reader
 from goowe.kafka.schemas import Schemas
 from goowe.kafka.settings import INPUTS, Cluster
+from goowe.operations.replay_fields import fields_of
 from goowe.records.options import STEP_FIELD
 from goowe.records.write import Writer, load_schema, schema_of_features
-from goowe_replay.rows import NO_TIME
 from goowe_replay.schedule import Round
 
 Longs = NDArray[np.int64]
 
 _TRANSACTION_SECONDS = 30
-DUE_FIELD = "_due"
 _HOUR = 3_600_000
 
 
@@ -59,14 +58,9 @@ class Replay:
         self._cluster, self._format = cluster, format
         self._topics = [cluster.topic(kind) for kind in INPUTS]
         self._what = f"write to {' and '.join(self._topics)}"
-        self._partitions, label_partitions = topics.ensure_inputs(cluster, partitions)
-        if self._partitions != label_partitions:
-            raise GooweError(
-                f"Replay needs topics with equal partition counts, and {' and '.join(self._topics)} have "
-                f"{self._partitions} and {label_partitions}: choose another --name."
-            )
+        self._partitions = dict(zip(self._topics, topics.ensure_inputs(cluster, partitions), strict=True))
         self._admin = cluster.admin()
-        self._inputs = topics.partitions_of(dict.fromkeys(self._topics, self._partitions))
+        self._inputs = topics.partitions_of(self._partitions)
         self._was_empty = not self._holds_records()
         if not (self._was_empty or append):
             raise GooweError(
@@ -75,7 +69,7 @@ class Replay:
             )
         self._schemas = Schemas(cluster, keep_waiting=lambda: False)
         self._writers: dict[str, Writer] = {}
-        self._latest_time = 0
+        self._latest_time, self._schema = 0, ""
         self._producer = cluster.producer(
             # One id for all runs, so that each aborts what a killed one left open, and no two interleave.
             transactional_id=f"{self._topics[0]}.replay",
@@ -89,8 +83,8 @@ class Replay:
             self._producer.init_transactions(_TRANSACTION_SECONDS)
             ends = topics.end_offsets(self._admin, self._inputs, committed=False)
         # An earlier run took an offset for each step, so these are past its steps and name no other run.
-        self._next_steps = np.array(list(ends.values()), np.int64).reshape(2, -1).sum(axis=0)
-        self._key_prefix = f"run{self._next_steps.sum()}-"
+        self._next_step = sum(ends.values())
+        self._key_prefix = f"run{self._next_step}-"
 
     def send(self, rounds: Iterable[Round], on_commit: Callable[[Sent], object] = lambda _: None) -> Sent:
         """One transaction for each round. After an exception `sent` still counts what was committed."""
@@ -140,49 +134,39 @@ class Replay:
             self._producer.abort_transaction(5)
 
     def _encode(self, round: Round) -> list[_Records]:
-        rows = len(round.rows)
-        keys = pa.concat_arrays(
-            [
-                self._keys(round.rows.keys, round.row_numbers),
-                self._keys(round.label_keys, round.label_row_numbers),
-            ]
-        )
-        partitions = murmur2_partitions(keys, self._partitions)
+        rows, times = len(round.rows), self._times(round)
         order = np.concatenate([round.feature_steps, round.label_steps])
-        steps, times = self._steps(partitions, order), self._times(round)
-        columns = keys.to_numpy(zero_copy_only=False), partitions, times
-        features, labels = round.rows.features, pa.record_batch({"label": round.labels})
-        if round.rows.due is not None:
-            features = features.append_column(
-                DUE_FIELD, pa.array(round.rows.due, mask=round.rows.due == NO_TIME)
-            )
+        steps = order - order.min() + self._next_step
+        self._next_step += len(steps)
+        features = fields_of(round.rows)
+        if rows:
+            self._schema = schema_of_features(features.schema, self._schema)
+        labels = pa.record_batch({"label": round.labels})
         sides = [
-            (self._topics[0], features, schema_of_features(features.schema), slice(rows)),
-            (self._topics[1], labels, load_schema("label"), slice(rows, None)),
+            (features, self._schema, self._keys(round.rows.keys, round.row_numbers), slice(rows)),
+            (
+                labels,
+                load_schema("label"),
+                self._keys(round.label_keys, round.label_row_numbers),
+                slice(rows, None),
+            ),
         ]
         return [
             _Records(
                 topic,
                 self._writer(topic, schema).write(batch.append_column(STEP_FIELD, pa.array(steps[part]))),
-                *(column[part].tolist() for column in columns),
+                keys.to_numpy(zero_copy_only=False).tolist(),
+                murmur2_partitions(keys, self._partitions[topic]).tolist(),
+                times[part].tolist(),
             )
-            for topic, batch, schema, part in sides
-            if len(steps[part])
+            for topic, (batch, schema, keys, part) in zip(self._topics, sides, strict=True)
+            if len(keys)
         ]
 
     def _keys(self, given: pa.Array | None, row_numbers: Longs) -> pa.Array:
         if given is None:
             given = pc.binary_join_element_wise(self._key_prefix, pa.array(row_numbers).cast("string"), "")
         return given.cast(pa.large_binary())
-
-    def _steps(self, partitions: Longs, order: Longs) -> Longs:
-        """Number each partition's records in the order of sending, on from where it stands."""
-        counts = np.bincount(partitions, minlength=self._partitions)
-        steps = np.empty(len(order), np.int64)
-        shifts = self._next_steps - (np.cumsum(counts) - counts)
-        steps[np.lexsort((order, partitions))] = np.arange(len(order)) + np.repeat(shifts, counts)
-        self._next_steps += counts
-        return steps
 
     def _times(self, round: Round) -> Longs:
         """The features' timestamps, then the labels'. In the order of sending they never go back."""

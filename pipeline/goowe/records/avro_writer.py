@@ -45,16 +45,16 @@ def _put_string(out: Bytes, at: int, text: Bytes, span: int) -> int:
 
 @kernel(_nrt=False)
 def write_rows(
-    kind: Bytes, value: Longs, text: Bytes, prefix: int, nulls: Longs, out: Bytes, ends: Longs
+    kind: Bytes, value: Longs, text: Bytes, prefix: int, branches: Longs, out: Bytes, ends: Longs
 ) -> None:
-    """`text` starts with `prefix` bytes of prefix. `nulls` has each field's null branch, or NOT_A_UNION."""
+    """`text` starts with `prefix` bytes of prefix. `branches` has each field's for null and for a value."""
     at = int64(0)
     for row in range(len(kind)):
         at = _put_bytes(out, at, text, int64(0), prefix)
-        for field in range(len(nulls)):
+        for field in range(len(branches)):
             cell = kind[row, field]
-            if nulls[field] != NOT_A_UNION:
-                at = _put_long(out, at, nulls[field] if cell == MISSING else 1 - nulls[field])
+            if branches[field, 0] != NOT_A_UNION:
+                at = _put_long(out, at, branches[field, 0 if cell == MISSING else 1])
             if cell == NUMBER:
                 at = _put_double(out, at, value[row, field])
             elif cell == INTEGER:

@@ -1,5 +1,7 @@
 """Columns to Avro or JSON values."""
 
+import re
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from importlib import import_module, resources
@@ -33,6 +35,7 @@ __all__ = [
     "write_weights",
 ]
 
+_OWN_NAME = "goowe.name"
 _AVRO_TYPES = {pa.float64(): "double", pa.int64(): "long", pa.large_binary(): "string"}
 
 
@@ -42,19 +45,34 @@ def load_schema(name: str) -> str:
     return resources.files("goowe_schemas").joinpath(f"{name.removesuffix('.avsc')}.avsc").read_text("utf-8")
 
 
-def schema_of_features(arrow_schema: pa.Schema) -> str:
-    """The Avro schema of rows with these columns, any of which may be null, and then `_step`."""
+def schema_of_features(arrow_schema: pa.Schema, earlier: str | None = None) -> str:
+    """The Avro schema of rows with these columns, any of which may be null, and then `_step`.
+
+    A field keeps the types that it has in an `earlier` schema, so that a registry finds the two compatible.
+    """
     record = _record("Features", [field for field in arrow_schema if field.name != STEP_FIELD])
     record["fields"].append({"name": STEP_FIELD, "type": ["null", "long"], "default": None})
+    had = {field["name"]: field["type"] for field in orjson.loads(earlier)["fields"]} if earlier else {}
+    for field in record["fields"]:
+        kept = had.get(field["name"], [])
+        field["type"] = kept + [branch for branch in field["type"] if branch not in kept]
     return orjson.dumps(record | {"namespace": "goowe"}).decode()
 
 
 def _record(name: str, fields: Iterable[pa.Field]) -> dict[str, Any]:
     described = [
-        {"name": field.name, "type": _optional(field.type, f"{name}_{index}"), "default": None}
+        {**_named(field.name), "type": _optional(field.type, f"{name}_{index}"), "default": None}
         for index, field in enumerate(fields)
     ]
     return {"type": "record", "name": name, "fields": described}
+
+
+def _named(name: str) -> dict[str, str]:
+    """A name that Avro refuses gets a stand-in, whose checksum keeps `a.b` and `a b` apart."""
+    if name.isascii() and name.isidentifier():
+        return {"name": name}
+    legal = re.sub(r"^(?=\d|$)|\W", "_", name, flags=re.ASCII)
+    return {"name": f"{legal}_{zlib.crc32(name.encode()):08x}", _OWN_NAME: name}
 
 
 def _optional(kind: pa.DataType, name: str) -> list[Any]:
@@ -76,7 +94,7 @@ class Writer:
         self.schema_json, self.format, self.prefix = schema_json, format, prefix
         schema = orjson.loads(schema_json)
         self.fields: list[dict[str, Any]] = schema["fields"]
-        self._fields = {field["name"]: field["type"] for field in self.fields}
+        self._fields = {field.get(_OWN_NAME, field["name"]): field["type"] for field in self.fields}
         self._parsed = fastavro.parse_schema(schema)
 
     def write(self, batch: pa.RecordBatch) -> list[bytes]:
@@ -88,8 +106,8 @@ class Writer:
             rows = zip(*map(_python_column, columns.values()), strict=True) if columns else [()] * len(batch)
             return _json_values(map(dict, map(zip, repeat(list(columns)), rows)))
         ordered = [columns[name] if name in columns else pa.nulls(len(batch)) for name in self._fields]
-        nulls = list(map(_null_branch, self._fields.values(), ordered))
-        if None in nulls:
+        branches = list(map(_branches, self._fields.values(), ordered))
+        if None in branches:
             return self.write_dicts(plain_rows(batch))
         kind, value, text = grid_of_columns(ordered, len(batch), np.frombuffer(self.prefix, np.uint8))
         size = (LONGEST_LONG + 1) * kind.size + len(self.prefix) * len(batch)
@@ -97,7 +115,7 @@ class Writer:
             size += int((value[kind == TEXT] & SPAN_MASK).sum())
         out, offsets = np.empty(size, np.uint8), np.zeros(len(batch) + 1, np.int64)
         avro_writer.write_rows(
-            kind, value, text, len(self.prefix), np.array(nulls, np.int64), out, offsets[1:]
+            kind, value, text, len(self.prefix), np.array(branches, np.int64), out, offsets[1:]
         )
         return split_values(offsets, out)
 
@@ -112,13 +130,14 @@ class Writer:
         return values
 
 
-def _null_branch(avro_type: Any, column: pa.Array) -> int | None:
-    """Which branch of the field's type is null; None if the kernel cannot write this column as that type."""
+def _branches(avro_type: Any, column: pa.Array) -> tuple[int, int] | None:
+    """The field's branches for null and for a value; None if the kernel cannot write the column as it."""
     own = _AVRO_TYPES[flat_type(column.type)]
     if avro_type == own:
-        return None if flat_column(column).null_count else NOT_A_UNION
-    if isinstance(avro_type, list) and len(avro_type) == 2 and "null" in avro_type:
-        return avro_type.index("null") if own in avro_type or types.is_null(column.type) else None
+        return None if flat_column(column).null_count else (NOT_A_UNION, NOT_A_UNION)
+    own = "null" if types.is_null(column.type) else own
+    if isinstance(avro_type, list) and "null" in avro_type and own in avro_type:
+        return avro_type.index("null"), avro_type.index(own)
     return None
 
 

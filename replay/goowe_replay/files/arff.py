@@ -10,16 +10,15 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
+from goowe_replay.arrays import NOMINAL, with_values, without_nan
 from goowe_replay.errors import SourceError
 from goowe_replay.files.arff_syntax import Attribute, fields, read_header, tokens, unquoted
 from goowe_replay.files.delimited import parse_block
 from goowe_replay.files.input import Input, excerpt
-from goowe_replay.files.nominals import with_values
-from goowe_replay.files.numbers import without_nan
+from goowe_replay.files.reader import FormatReader
 from goowe_replay.files.settings import FileSettings
-from goowe_replay.files.table import Table
 from goowe_replay.files.times import ISO, milliseconds
-from goowe_replay.rows import NOMINAL, batch_rows
+from goowe_replay.rows import batch_rows
 
 _log = logging.getLogger(__name__)
 
@@ -31,7 +30,7 @@ _SPECIAL = re.compile(r"""['"%{}]""")
 _AFTER_LAST = "_step"
 
 
-class Arff(Table):
+class Arff(FormatReader):
     def __init__(self, file: Input, settings: FileSettings) -> None:
         self._file = file
         self._blocks = (block for block, _ in file.blocks())
@@ -185,7 +184,7 @@ def _checked(attribute: Attribute, column: pa.Array, codes: dict[str, int]) -> p
     if attribute.kind == "string":
         if any(not value or value != " ".join(value.split()) for value in values):
             raise ValueError("the spaces may have been inside quotes or outside")
-        return column
+        return column.dictionary_decode()
     plain = [value if value in codes else unquoted(value.strip()) for value in values]
     if not all(value in codes for value in plain):
         raise ValueError("a value is not declared")
@@ -216,4 +215,9 @@ def _column(attribute: Attribute, cells: np.ndarray, codes: dict[str, int]) -> p
     if attribute.kind == "date":
         return pa.array(whole.astype(np.int64), pa.timestamp("ms"), mask=missing)
     indices = pa.array(whole.astype(np.int32), mask=missing | (not codes))
-    return pa.DictionaryArray.from_arrays(indices, pa.array(codes.keys(), pa.string()))
+    values = pa.array(codes.keys(), pa.string())
+    return (
+        values.take(indices)
+        if attribute.kind == "string"
+        else pa.DictionaryArray.from_arrays(indices, values)
+    )

@@ -2,23 +2,25 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from goowe_replay.arrays import is_exact
 from goowe_replay.errors import SourceError
 from goowe_replay.files.input import Input, after_last_line, excerpt
 from goowe_replay.files.layout import find_layout
-from goowe_replay.files.numbers import MISSING
+from goowe_replay.files.numbers import NULLS, plain_numbers
+from goowe_replay.files.reader import FormatReader
 from goowe_replay.files.settings import FileSettings
-from goowe_replay.files.table import Table, Text
-from goowe_replay.rows import NOMINAL
 
 _log = logging.getLogger(__name__)
 
+_ROW_COUNT = re.compile(rb"(?<![^\r\n])\(\d+ rows?\)\s*\Z")
 _TOTAL = re.compile(rb'(?i)"?(?:grand )?(?:totals?|sum|summe|gesamt):?(?:[",;|\t]|$)')
 
 
@@ -32,17 +34,19 @@ def parse_block(
     return batches[0] if batches else pa.RecordBatch.from_pylist([], table.schema)
 
 
-class Delimited(Table):
-    text = Text.ANYTHING
+class Delimited(FormatReader):
+    is_local = True
 
     def __init__(self, file: Input, settings: FileSettings) -> None:
         self._file = file
         separator = settings.separator or ("tab" if settings.file_format == "tsv" else None)
         self._layout = layout = find_layout(file.head, file.is_all_head, separator, settings.header)
-        self.written = layout.written
+        self.padding = layout.padding
         self.european = layout.separator == ";"
         self._separator = layout.separator.encode()
+        # The columns that held plain numbers in the last block, which Arrow can parse in one step.
         self._numbers: set[str] = set()
+        self._stays_text: Callable[[str], bool] = lambda _: True
         self._rows_done = 0
         between = re.escape(self._separator)
         # A quote opens a value only at the value's start; elsewhere it is a sign for inches.
@@ -52,8 +56,8 @@ class Delimited(Table):
         )
         self._empty_rows = re.compile(rb'(?<![^\r\n])(?:[%b ]|"")++(?=[\r\n])' % between)
 
-    def expect_numbers(self, names: set[str]) -> None:
-        self._numbers = names
+    def read_as_text(self, wanted: Callable[[str], bool]) -> None:
+        self._stays_text = wanted
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         for block, is_last in self._file.blocks(self._layout.start, self._after_last_row):
@@ -74,6 +78,8 @@ class Delimited(Table):
 
     def _without_totals(self, block: bytes) -> bytes:
         """A spreadsheet's last row may hold sums, under a word that no other row starts with."""
+        if count := _ROW_COUNT.search(block, max(0, len(block) - 100)):  # psql's last line
+            block = block[: count.start()] + b"\n"
         filled = block.rstrip(b'\r\n "' + self._separator)
         start = after_last_line(filled)
         total = _TOTAL.match(filled, start)
@@ -83,6 +89,9 @@ class Delimited(Table):
         return block[:start] + b"\n"
 
     def _tidied(self, block: bytes) -> bytes:
+        # Files that were joined with cat keep their headers.
+        if (header := self._layout.header) and header in block:
+            block = re.sub(rb"(?<![^\r\n])(?:\xef\xbb\xbf)?%b(?=[\r\n])" % re.escape(header), b"", block)
         if self._separator == b" ":
             return re.sub(rb"(?m)^ +| +(?=[ \r\n])", b"", block)
         if self._layout.spaced:
@@ -91,16 +100,26 @@ class Delimited(Table):
 
     def _parse(self, block: bytes) -> pa.RecordBatch:
         batch = None
-        if self._numbers:
+        numbers = {name for name in self._numbers if not self._stays_text(name)}
+        if numbers and not self._may_have_codes(block):
             with suppress(pa.ArrowInvalid):
-                batch = self._parse_as(block, self._numbers)
-        if batch is None:
-            # As text, so that a number in another notation can be read, and a bad one named.
+                batch = self._parse_as(block, numbers)
+        if batch is None or not all(is_exact(batch[name]) for name in numbers):
             block.decode()
             batch = self._parse_as(block, set())
+            self._numbers = {name for name in batch.schema.names if _starts_with_numbers(batch[name])}
         if all(map(_has_a_gap, batch.columns)) and self._empty_rows.search(block):
             return self._parse(self._empty_rows.sub(b"", block))
         return batch
+
+    def _may_have_codes(self, block: bytes) -> bool:
+        """Whether a value starts as 02134 or +4930 does, which as a number would lose its first sign."""
+        raw = np.frombuffer(b"\n" + block, np.uint8)
+        first, is_start = raw[1:-1], np.zeros(max(0, len(raw) - 2), np.bool_)
+        for sign in b'\r\n"' + self._separator + b" " * self._layout.spaced:
+            is_start |= raw[:-2] == sign
+        is_start &= (first == ord("0")) | (first == ord("+"))
+        return bool((is_start & (raw[2:] - np.uint8(ord("0")) < 10)).any())
 
     def _parse_as(self, block: bytes, numbers: set[str]) -> pa.RecordBatch:
         names = self._layout.names
@@ -115,11 +134,9 @@ class Delimited(Table):
         parse = csv.ParseOptions(
             delimiter=self._layout.separator, newlines_in_values=True, invalid_row_handler=skip_if_empty
         )
-        types = {name: pa.float64() if name in numbers else NOMINAL for name in names}
+        types = {name: pa.float64() if name in numbers else pa.string() for name in names}
         try:
-            return parse_block(
-                block, names, parse, csv.ConvertOptions(column_types=types, null_values=MISSING)
-            )
+            return parse_block(block, names, parse, csv.ConvertOptions(column_types=types, null_values=NULLS))
         except pa.ArrowInvalid:
             if not ragged:
                 raise
@@ -130,7 +147,11 @@ class Delimited(Table):
         )
 
 
+def _starts_with_numbers(text: pa.Array) -> bool:
+    return plain_numbers(text[:200]) is not None
+
+
 def _has_a_gap(column: pa.Array) -> bool:
-    if column.type != NOMINAL:
+    if column.type != pa.string():
         return bool(column.null_count)
-    return bool(pc.index(pc.ascii_trim_whitespace(column.dictionary), "").as_py() >= 0)
+    return bool(pc.index(pc.ascii_trim_whitespace(column), "").as_py() >= 0)

@@ -1,6 +1,7 @@
 """JSON Lines. Arrow parses a block whose keys and types are known; Python reads any other."""
 
 import json
+import re
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -8,14 +9,17 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
+from goowe_replay.arrays import is_exact
 from goowe_replay.errors import SourceError
 from goowe_replay.files.input import Input, excerpt
 from goowe_replay.files.nested import batches_of, flattened
+from goowe_replay.files.reader import FormatReader
 from goowe_replay.files.settings import FileSettings
-from goowe_replay.files.table import Table, Text
 from goowe_replay.limits import MAX_NESTING
 
 _FEW_FIELDS = 16
+_BY_ROW_NUMBER = re.compile(rb'\s*\{\s*"[^"]*"\s*:\s*\{\s*"\d+"\s*:')
+_NEXT_RECORD = re.compile(rb"\}\s*[\r\n]\s*\{")
 
 
 def _count_fields(kind: pa.DataType) -> int:
@@ -31,13 +35,35 @@ def _merged(old: pa.DataType, new: pa.DataType) -> pa.DataType:
     return old if new == pa.null() or (old, new) == (pa.float64(), pa.int64()) else new
 
 
-class JsonLines(Table):
-    text = Text.QUOTED
+def _keeps_whole_numbers(column: pa.Array) -> bool:
+    if pa.types.is_nested(column.type):
+        inner = column.flatten()
+        return all(map(_keeps_whole_numbers, inner if isinstance(inner, list) else [inner]))
+    return column.type != pa.float64() or is_exact(column)
+
+
+def _is_a_whole_table(head: bytes) -> bool:
+    """Whether the file is one object that holds all columns or all rows, as pandas writes by default."""
+    if _BY_ROW_NUMBER.match(head):
+        return not _NEXT_RECORD.search(head)
+    try:
+        whole = json.loads(head)
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(whole, dict) and all(isinstance(value, dict | list) for value in whole.values())
+
+
+class JsonLines(FormatReader):
     grows = True
 
     def __init__(self, file: Input, settings: FileSettings) -> None:
         if file.head.lstrip().startswith(b"["):
             raise SourceError("it is one JSON array, not an object a line; convert it with: jq -c '.[]'")
+        if _is_a_whole_table(file.head):
+            raise SourceError(
+                "it is one JSON object that holds a whole table, as pandas writes it, not JSON Lines; "
+                "save it with to_json(orient='records', lines=True)."
+            )
         self._file = file
         self._record = pa.struct([])
         self._fields = 0
@@ -47,10 +73,9 @@ class JsonLines(Table):
         for block, _ in self._file.blocks():
             nested = self._parse_known(block) or self._parse_any(block)
             for flat in chain.from_iterable(map(flattened, nested)):
-                self.written = self.written or flat.schema.names
+                self.candidates = self.candidates or flat.schema.names
                 self._rows_done += len(flat)
-                # In the order of their names, as that of the keys means nothing.
-                yield flat.select(sorted(flat.schema.names))
+                yield flat
 
     def _parse_known(self, block: bytes) -> list[pa.RecordBatch]:
         # Arrow fills every known field of every row, however few of them a row has.
@@ -66,6 +91,8 @@ class JsonLines(Table):
         except pa.ArrowException:
             return []
         batches: list[pa.RecordBatch] = table.to_batches()
+        if not all(_keeps_whole_numbers(column) for batch in batches for column in batch.columns):
+            return []
         if batches:
             self._file.size_blocks_like(block, batches[0])
         return batches

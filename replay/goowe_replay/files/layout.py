@@ -26,8 +26,11 @@ _MAX_LINES_ABOVE_DATA = 40
 class Layout:
     separator: str
     names: list[str]
-    # The names, less those of empty columns that a separator at the end of each row makes.
-    written: list[str]
+    # The unnamed first column of row names that pandas and R write, and the empty columns that a separator
+    # at the end of each row makes.
+    padding: list[str]
+    # The header's line, or nothing.
+    header: bytes
     # The byte at which the data starts.
     start: int
     # Whether a space follows each separator.
@@ -44,6 +47,11 @@ class _Row(NamedTuple):
         return sum(map(bool, self.cells))
 
 
+def _is_a_rule(row: _Row) -> bool:
+    """Whether it is the line that psql and Markdown draw under a header."""
+    return all(re.fullmatch(r":?---[-+]*:?|", cell) for cell in row.cells)
+
+
 def _rows(lines: list[bytes], start: int, separator: str) -> list[_Row]:
     """The rows that are not empty."""
     text = (line.decode().strip(" \r\n") + "\n" if separator == " " else line.decode() for line in lines)
@@ -55,7 +63,7 @@ def _rows(lines: list[bytes], start: int, separator: str) -> list[_Row]:
             end = start + sum(map(len, lines[done : reader.line_num]))
             rows.append(_Row([cell.strip() for cell in cells], start, end))
             start, done = end, reader.line_num
-    return [row for row in rows if row.filled]
+    return [row for row in rows if row.filled and not _is_a_rule(row)]
 
 
 def _usual_width(rows: list[_Row]) -> tuple[int, int]:
@@ -149,6 +157,9 @@ class _HeaderFinder:
 
     def _is_header(self, first: _Row) -> bool:
         others = [row for row in self.full_width if row.start > first.start]
+        # A few copies of the first row may be the headers of files that were joined.
+        unlike = [row for row in others if row.cells != first.cells]
+        others = unlike if 10 * len(unlike) >= 9 * len(others) else others
         if len(first.cells) != self.width:
             return True
         if not others:
@@ -203,4 +214,11 @@ def find_layout(head: bytes, is_whole: bool, separator: str | None, has_header: 
         for number, cell in enumerate([*cells, *[""] * width][:width], 1)
     ]
     spaced = head.count(f"{separator} ".encode(), top.start, top.end) >= finder.used - 1
-    return Layout(separator, names, names[: finder.used], top.end if header else top.start, spaced)
+    padding = names[finder.used :]
+    if not header:
+        return Layout(separator, names, padding, b"", top.start, spaced)
+    if finder.used > 2 and cells[0] in ("", "Unnamed: 0"):
+        padding.append(names[0])
+    rule = re.match(rb"[-+|: ]*---[-+|: ]*[\r\n]", head[top.end : top.end + 20 * (top.end - top.start)])
+    line = head[top.start : top.end].rstrip(b"\r\n")
+    return Layout(separator, names, padding, line, top.end + (rule.end() if rule else 0), spaced)

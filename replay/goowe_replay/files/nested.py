@@ -1,28 +1,32 @@
 """Nested records as flat columns: `card.country` for a record's field, and `scores.0` for a list's item."""
 
 from collections.abc import Iterator
-from datetime import UTC, date, datetime, time
-from decimal import Decimal
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from goowe_replay.arrays import INEXACT, as_nominal, in_milliseconds, is_exact, without_nan
 from goowe_replay.errors import SourceError
 from goowe_replay.files.input import excerpt
-from goowe_replay.files.numbers import without_nan
 from goowe_replay.limits import MAX_COLUMNS, MAX_NESTING
 from goowe_replay.names import UniqueNames
 
 _MAX_CELLS = 1 << 22
 
+# Where a field is nested in some records and not in others, its plain values stand under this key.
+_ITSELF = "\0"
 _TIME = pa.timestamp("us", "UTC")
 _LEAVES = {
     bool: pa.bool_(),
     int: pa.int64(),
     float: pa.float64(),
-    Decimal: pa.float64(),
+    bytes: pa.binary(),
+    time: pa.time64("us"),
+    timedelta: pa.duration("us"),
     datetime: _TIME,
     date: _TIME,
 }
@@ -48,7 +52,7 @@ def _leaves(name: str, column: pa.Array, depth: int) -> Iterator[tuple[str, pa.A
         raise _too_deep(name)
     if pa.types.is_struct(kind):
         for field, child in zip(kind, column.flatten(), strict=True):
-            yield from _leaves(f"{name}.{field.name}", child, depth + 1)
+            yield from _leaves(name if field.name == _ITSELF else f"{name}.{field.name}", child, depth + 1)
     elif pa.types.is_map(kind):
         for key in column.keys.unique():
             yield from _leaves(f"{name}.{key}", pc.map_lookup(column, key, "last"), depth + 1)
@@ -60,25 +64,31 @@ def _leaves(name: str, column: pa.Array, depth: int) -> Iterator[tuple[str, pa.A
         for place in range(lengths.max(initial=0)):
             item = items.take(pa.array(starts + place, mask=lengths <= place))
             yield from _leaves(f"{name}.{place}", item, depth + 1)
-    elif pa.types.is_floating(kind):
-        yield name, without_nan(column.cast(pa.float64()))
-    elif (
-        pa.types.is_integer(kind)
-        or pa.types.is_temporal(kind)
-        or pa.types.is_decimal(kind)
-        or kind == pa.bool_()
-    ):
-        yield name, column
     else:
-        yield name, _as_text(column)
+        yield name, _leaf(column)
 
 
-def _as_text(column: pa.Array) -> pa.Array:
-    try:
-        is_opaque = isinstance(column.type, pa.BaseExtensionType)
-        return _spelled(column) if is_opaque else column.cast(pa.string())
-    except pa.ArrowException:
+def _leaf(column: pa.Array) -> pa.Array:
+    """The column in one of the few types that `Rows` holds. Long whole numbers stay exact."""
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return as_nominal(_leaf(column.dictionary).take(column.indices))
+    if pa.types.is_floating(kind):
+        return without_nan(column.cast(pa.float64()))
+    if pa.types.is_integer(kind) and is_exact(column):
+        return column.cast(pa.float64())
+    if pa.types.is_decimal(kind) and is_exact(column):
+        return column.cast(pa.string()).cast(pa.float64())  # Through text, it is rounded only once.
+    if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
+        return in_milliseconds(column)
+    if kind in (pa.bool_(), pa.null(), pa.int64()):
+        return column
+    if isinstance(kind, pa.BaseExtensionType):
         return _spelled(column)
+    for flat in (pa.string(), pa.binary()):
+        with suppress(pa.ArrowException):
+            return column.cast(flat)
+    return _spelled(column)
 
 
 def _spelled(column: pa.Array) -> pa.Array:
@@ -105,10 +115,13 @@ def flattened(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
 def _text(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
-    # The point marks a true number, which quoted digits may not be. A nominal column drops it again.
-    if isinstance(value, int):
-        return f"{value}.0"
-    return value.hex() if isinstance(value, bytes) else str(value)
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def _as_record(value: Any) -> dict[str, Any]:
+    if isinstance(value, list):
+        return {str(place): item for place, item in enumerate(value)}
+    return value if isinstance(value, dict) else {_ITSELF: value}
 
 
 def _array(name: str, values: list[Any], depth: int) -> pa.Array:
@@ -121,7 +134,7 @@ def _array(name: str, values: list[Any], depth: int) -> pa.Array:
         values = [None if value in ({}, []) else value for value in values]
         kinds = set(map(type, values)) - {type(None)}
         if kinds & {dict, list} and len(kinds) > 1:
-            raise SourceError(f"{excerpt(name)} is nested in some records and not in others.")
+            values, kinds = list(map(_as_record, values)), {dict}
     if kinds == {dict}:
         keys = list(dict.fromkeys(key for value in values if value for key in value))
         if len(keys) > MAX_COLUMNS:
@@ -153,13 +166,11 @@ def _leaf_array(values: list[Any], types: set[pa.DataType]) -> pa.Array:
             datetime.combine(value, time(), UTC) if type(value) is date else value for value in values
         ]
         return pa.array(days_as_times, _TIME)
-    try:
-        if types in ({pa.bool_()}, {pa.int64()}):
+    if len(types) == 1 and pa.string() not in types:
+        with suppress(OverflowError):
             return pa.array(values, types.pop())
-        if types <= {pa.int64(), pa.float64()}:
-            return pa.array([None if value is None else float(value) for value in values], pa.float64())
-    except OverflowError:
-        pass
+    elif types == {pa.int64(), pa.float64()} and all(abs(v) < INEXACT for v in values if type(v) is int):
+        return pa.array(values, pa.float64())
     return pa.array(
         [value if value is None or type(value) is str else _text(value) for value in values], pa.string()
     )

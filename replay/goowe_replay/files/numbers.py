@@ -1,4 +1,4 @@
-"""Numbers as people write them: with a decimal comma, grouped digits, a unit, or a word for "missing"."""
+"""Numbers as people write them in CSV: with a decimal comma, grouped digits, a unit, or in brackets."""
 
 import re
 from contextlib import suppress
@@ -7,72 +7,64 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from goowe_replay.errors import BadValue
+from goowe.values import is_blank, is_missing
+from goowe_replay.arrays import is_exact, without_nan
+from goowe_replay.errors import BadRow
 from goowe_replay.files.input import excerpt
 
-MISSING = ["", "?", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "None", "#N/A", "\\N"]
-_MISSING_IN_LOWER_CASE = [
-    *{word.lower() for word in MISSING},
-    "-",
-    "--",
-    ".",
-    "<na>",
-    "-nan",
-    "nil",
-    "missing",
-]
-_SPREADSHEET_ERRORS = ["#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"]
+# Arrow takes a list of spellings, so these are the common ones of those that `goowe.values` calls missing.
+NULLS = ["", *filter(is_missing, ["?", "N/A", "n/a", "NaN", "nan", "null", "NULL", "#N/A", "\\N"])]
+_SPREADSHEET_ERROR = r"^#[A-Z/0]{3,5}[!?]$"
 
-_SAMPLE = 1000
+_SAMPLE = 500
 _MIN_VALUES_WITH_A_UNIT = 5
+_GROUPS = {".": "[, '’]", ",": "[. '’]"}  # noqa: RUF001
 
 
 def _pattern(mark: str) -> str:
-    group = "[, ']" if mark == "." else "[. ']"
-    digits = rf"(?:[1-9]\d{{0,2}}(?:{group}\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+"
-    return rf"(?i)^[-+]?(?:(?:{digits})(?:e[-+]?\d+)?|inf|infinity)$"
+    grouped = rf"[1-9]\d{{0,2}}(?:{_GROUPS[mark]}\d{{3}})+" + (r"|[1-9]\d?(?:,\d\d)+,\d{3}" * (mark == "."))
+    return rf"^[-+]?(?:(?:{grouped}|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?$"
 
 
 _NUMBER = {mark: _pattern(mark) for mark in ".,"}
-_WITH_UNIT = re.compile(r"([-+]?)([$€£¥₹] ?)?([-+]?[.,]?\d(?:[\d.,' ]*\d)?)( ?[^\d\s.,+-]{1,8})?")
-_ANY_NUMBER = re.compile(
-    "|".join(pattern.removeprefix("(?i)") for pattern in _NUMBER.values()), re.IGNORECASE
-)
+_WITH_UNIT = re.compile(r"([-+]?)([$€£¥₹] ?)?([-+]?[.,]?\d(?:[\d.,' ]*\d)?)( ?[^\d\s.,+:/-]{1,8})?")
+_ANY_NUMBER = re.compile("|".join([*_NUMBER.values(), r"^[-+]?inf(?:inity)?$"]), re.IGNORECASE)
 
 
 def looks_like_number(cell: str) -> bool:
-    return bool(_ANY_NUMBER.match(cell) or _WITH_UNIT.fullmatch(" ".join(cell.split())))
+    return bool(_ANY_NUMBER.match(cell) or _WITH_UNIT.fullmatch(" ".join(cell.strip("()").split())))
 
 
 def looks_missing(cell: str) -> bool:
-    return cell.lower() in _MISSING_IN_LOWER_CASE or cell.lower() in _SPREADSHEET_ERRORS
+    return is_blank(cell) or bool(re.match(_SPREADSHEET_ERROR, cell))
+
+
+def plain_numbers(text: pa.Array) -> pa.Array | None:
+    """The column as float64, if that loses nothing: no word, no digit of a long id and no zero of a code."""
+    with suppress(pa.ArrowInvalid):
+        numbers = pc.if_else(pc.is_in(text, pa.array(NULLS)), None, text).cast(pa.float64())
+        odd = text.filter(pc.or_(pc.starts_with(text, "0"), pc.starts_with(text, "+")))
+        odd = odd.filter(pc.invert(pc.starts_with(odd, "0.")))
+        if is_exact(numbers) and not pc.match_substring_regex(odd, r"^(0\d+|\+\d+)$").true_count:
+            return without_nan(numbers)
+    return None
 
 
 def _tidy(text: pa.Array) -> pa.Array:
-    """Trimmed, with plain digits, spaces and minus signs, and with null for what is missing."""
+    """Trimmed, with plain digits and spaces, and with a leading minus for an accountant's (5.60) or 5.60-."""
     if not pc.all(pc.string_is_ascii(text)).as_py():
         text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\N{MINUS SIGN}", "-")
     text = pc.utf8_trim_whitespace(text)
-    missing = pc.is_in(pc.ascii_lower(text), pa.array(_MISSING_IN_LOWER_CASE + _SPREADSHEET_ERRORS))
-    return pc.if_else(missing, None, text)
-
-
-def sample_of(text: pa.Array) -> pa.Array:
-    """The first values that are not missing."""
-    sample = _tidy(text[:_SAMPLE]).drop_null()
-    return sample if len(sample) else _tidy(text).drop_null()[:_SAMPLE]
-
-
-def _count(mask: pa.Array) -> int:
-    return int(mask.true_count)
+    if pc.ends_with(text, ")").true_count or pc.ends_with(text, "-").true_count:
+        text = pc.replace_substring_regex(text, r"^(\D{0,2})\((.*\d.*)\)$|^(.*\d)-$", r"-\1\2\3")
+    return text
 
 
 def _common_unit(sample: pa.Array) -> str | None:
     values = sample.unique().to_pylist()
-    matches = [_WITH_UNIT.fullmatch(value) for value in values]
-    units = [(match[2] or match[4] or "").strip() for match in matches if match]
-    if len(values) >= _MIN_VALUES_WITH_A_UNIT and len(units) == len(values) and len(set(units) - {""}) == 1:
-        return max(units)
+    units = [(m[2] or m[4] or "").strip() for m in map(_WITH_UNIT.fullmatch, values) if m]
+    if len(units) >= max(_MIN_VALUES_WITH_A_UNIT, 0.9 * len(values)) and len(set(units) - {""}) == 1:
+        return max(units) if 2 * units.count("") <= len(units) or max(units) in "$€£¥₹" else None
     return None
 
 
@@ -85,69 +77,75 @@ class Notation:
     shown: str | None = None
 
 
-class NumberColumn:
-    """Reads one column of text as numbers."""
+class WrittenNumbers:
+    """Respells the numbers of one column plainly, and leaves its other values as they are."""
 
-    def __init__(self, notation: Notation, unit: str | None = None) -> None:
-        self._notation, self._unit = notation, unit
-        self._mark = notation.stated
+    def __init__(self, notation: Notation) -> None:
+        self._notation, self._mark = notation, notation.stated
+        self._unit: str | None = None
+        self._has_numbers = False
 
-    @classmethod
-    def fitting(cls, sample: pa.Array, notation: Notation) -> "NumberColumn | None":
-        """A reader for a column that starts with `sample`, if most of those values are numbers."""
-        column = cls(notation)
-        if column._fits(sample):
-            return column
-        column = cls(notation, _common_unit(sample))
-        return column if column._unit and column._fits(column._without_unit(sample)) else None
+    def look_at(self, text: pa.Array) -> None:
+        """Learn the column's unit and decimal mark, from any batch in which most values are numbers."""
+        if self._has_numbers and self._mark:
+            return
+        sample = _tidy(text[:: max(1, len(text) // _SAMPLE)].drop_null())
+        sample = sample.filter(pc.match_substring_regex(sample, r"\d"))
+        if not len(sample) and not self.is_plain:
+            sample = _tidy(text.filter(pc.match_substring(text, ","))[:_SAMPLE])
+        if not len(sample):
+            return
+        unit = self._unit
+        if not self._has_numbers and 2 * max(self._fits(sample).values()) <= len(sample):
+            unit = _common_unit(sample[:100])
+        fits = self._fits(_without(unit, sample))
+        if 2 * max(fits.values()) > len(sample):
+            self._has_numbers, self._unit = True, unit
+            self._settle_mark(fits)
 
-    def _fits(self, text: pa.Array) -> bool:
-        with_point, with_comma = (_count(pc.match_substring_regex(text, _NUMBER[mark])) for mark in ".,")
-        if 2 * max(with_point, with_comma) <= len(text):
-            return False
-        if self._mark is None and with_point != with_comma:
-            self._mark = "." if with_point > with_comma else ","
+    @staticmethod
+    def _fits(text: pa.Array) -> dict[str, int]:
+        return {mark: pc.match_substring_regex(text, _NUMBER[mark]).true_count for mark in ".,"}
+
+    def _settle_mark(self, fits: dict[str, int]) -> None:
+        if self._mark is None and fits["."] != fits[","]:
+            self._mark = max(fits, key=fits.__getitem__)
             self._notation.shown = self._notation.shown or self._mark
-        return True
-
-    def _without_unit(self, text: pa.Array) -> pa.Array:
-        return pc.replace_substring_regex(text, rf" ?\Q{self._unit}\E ?", "") if self._unit else text
 
     @property
     def is_plain(self) -> bool:
         """Whether Arrow's own parser reads the column rightly, if it reads it at all."""
-        mark = self._mark or self._notation.shown or ("," if self._notation.european else ".")
-        return mark == "." and not self._unit
+        return (self._mark or self._notation.shown or ("," if self._notation.european else ".")) == "."
 
-    def read(self, text: pa.Array) -> pa.Array:
-        with suppress(pa.ArrowInvalid):
-            if self.is_plain:
-                return without_nan(text.cast(pa.float64()))
-            if not self._unit and not _count(pc.match_substring(text, ".")):
-                commas_are_points = (self._mark or self._notation.shown) == ","
-                return without_nan(
-                    (pc.replace_substring(text, ",", ".") if commas_are_points else text).cast(pa.float64())
-                )
-        bare = self._without_unit(_tidy(text))
+    def respelled(self, text: pa.Array) -> pa.Array:
+        if not self._has_numbers:
+            return text
+        if (numbers := self._read_quickly(text)) is not None:
+            return numbers
+        bare = _without(self._unit, _tidy(text))
         mark = self._settled_mark(bare)
-        row = pc.index(pc.match_substring_regex(bare, _NUMBER[mark]), False).as_py()
-        if row >= 0:
-            raise BadValue(
-                row,
-                f"{excerpt(text[row])} is not a number; mend it, or name the column in --nominal or --drop.",
-            )
-        ungrouped = pc.replace_substring_regex(bare, "[, ']" if mark == "." else "[. ']", "")
-        return pc.replace_substring(ungrouped, mark, ".").cast(pa.float64())
+        plain = pc.replace_substring(pc.replace_substring_regex(bare, _GROUPS[mark], ""), mark, ".")
+        others = pc.if_else(pc.match_substring_regex(bare, _SPREADSHEET_ERROR), None, text)
+        respelled = pc.if_else(pc.match_substring_regex(bare, _NUMBER[mark]), plain, others)
+        return respelled if (numbers := plain_numbers(respelled)) is None else numbers
+
+    def _read_quickly(self, text: pa.Array) -> pa.Array | None:
+        if self.is_plain:
+            return plain_numbers(text)
+        if pc.match_substring(text, ".").true_count:
+            return None
+        commas_are_points = (self._mark or self._notation.shown) == ","
+        return plain_numbers(pc.replace_substring(text, ",", ".") if commas_are_points else text)
 
     def _settled_mark(self, text: pa.Array) -> str:
         if self._mark is None:
-            self._fits(text.drop_null())
+            self._settle_mark(self._fits(text))
         if mark := self._mark or self._notation.shown:
             return mark
         doubtful = r"^[-+]?\d+[.,]\d{3}$" if self._notation.european else r"^[-+]?\d+,\d{3}$"
         row = pc.index(pc.match_substring_regex(text, doubtful), True).as_py()
         if row >= 0:
-            raise BadValue(
+            raise BadRow(
                 row,
                 f"{excerpt(text[row])} may have a decimal mark or a thousands mark; "
                 "give --decimal '.' or --decimal ','.",
@@ -155,19 +153,5 @@ class NumberColumn:
         return "."
 
 
-def without_nan(numbers: pa.Array) -> pa.Array:
-    is_nan = pc.is_nan(numbers)
-    return pc.if_else(is_nan, None, numbers) if _count(is_nan) else numbers
-
-
-def typed_as_numbers(column: pa.Array) -> pa.Array:
-    """A column of numbers, times or durations as float64. Times are milliseconds."""
-    kind = column.type
-    if pa.types.is_date(kind):
-        column = column.cast(pa.timestamp("ms"))
-    elif pa.types.is_time(kind):
-        column = column.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns"))
-    if pa.types.is_temporal(kind):
-        per_millisecond = {"s": 1e-3, "ms": 1.0, "us": 1e3, "ns": 1e6}[column.type.unit]
-        return pc.divide(column.cast(pa.int64()).cast(pa.float64(), safe=False), per_millisecond)
-    return column.cast(pa.float64(), safe=False)
+def _without(unit: str | None, text: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(text, rf" ?\Q{unit}\E ?", "") if unit else text

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class FileSettings:
-    """A column goes by name or by number from 1. `nominal` and `drop` also take `a,b`, `3-7` and `Soil*`."""
+    """A column goes by name or by number from 1.
+
+    `nominal`, `numeric` and `drop` also take `a,b`, `3-7` and `Soil*`.
+    """
 
     target: str | None = None
     labels_file: str | None = None

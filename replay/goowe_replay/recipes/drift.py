@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from goowe_replay.arrays import NOMINAL
 from goowe_replay.errors import SourceError
 from goowe_replay.names import UniqueNames
-from goowe_replay.rows import NOMINAL, Cursor, Derived, Rows, Source
+from goowe_replay.rows import Cursor, Derived, Rows, Source
 
 _BLOCK = 16_384
 # This many widths from its middle, the sigmoid is within 1e-17 of 0 or 1.
@@ -136,7 +137,8 @@ class _Placed(Derived):
 
 def _kinds(source: Source) -> dict[str, pa.DataType]:
     schema = next(source.batches()).features.schema
-    return {field.name: pa.float64() if field.type == pa.float64() else NOMINAL for field in schema}
+    is_text = (NOMINAL, pa.string(), pa.bool_(), pa.binary())
+    return {field.name: NOMINAL if field.type in is_text else pa.float64() for field in schema}
 
 
 def alike(first: Source, second: Source, *, side_by_side: bool = False) -> list[Source]:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from goowe_replay.arrays import NOMINAL
 from goowe_replay.errors import SourceError
 from goowe_replay.rows import Cursor, Derived, Rows, Source
 
@@ -88,8 +89,10 @@ class Noisy(Derived):
             )
 
     def _disturbed(self, column: pa.Array, random: np.random.Generator) -> pa.Array:
-        if column.type != pa.float64():
+        if column.type in (NOMINAL, pa.string(), pa.bool_()):
             return _swapped(column, _Values(), self.feature_noise, random).cast(column.type)
+        if column.type != pa.float64():
+            return column
         deviation = pc.stddev(column.filter(pc.is_finite(column))).as_py() or 0.0
         return pc.add(column, random.standard_normal(len(column)) * deviation * self.feature_noise)
 

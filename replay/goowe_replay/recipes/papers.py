@@ -7,6 +7,7 @@ from datetime import date
 import numpy as np
 import pyarrow as pa
 
+from goowe_replay.arrays import as_numbers
 from goowe_replay.errors import SourceError
 from goowe_replay.generators.base import option
 from goowe_replay.recipes.drift import Change, Relabelled, Switch, alike
@@ -92,11 +93,8 @@ class NextDayMove(Source):
         """The days that have a close, oldest first."""
         rows = Rows.concatenate(list(file.batches()))
         assert rows.times is not None
-        columns = {
-            field.name.lower(): rows.features[field.name]
-            for field in rows.features.schema
-            if field.type == pa.float64()
-        }
+        numbers = {name.lower(): as_numbers(rows.features[name]) for name in rows.features.schema.names}
+        columns = {name: column for name, column in numbers.items() if column.null_count < len(column)}
         if absent := [name for name in _PRICES if name not in columns]:
             raise SourceError(
                 f"{file.name} has no numeric column named {absent[0]}; "
