@@ -73,7 +73,7 @@ def open_source(
     `limit` cuts any source short, and also extends a generated stream past its usual length. The other
     keywords are the fields of `FileSettings`.
     """
-    paths = [os.fspath(source)] if isinstance(source, str | os.PathLike) else list(map(os.fspath, source))
+    paths = [os.fspath(path) for path in ([source] if isinstance(source, str | os.PathLike) else source)]
     text = paths[0]
     if seed < 0 or (limit is not None and limit < 1):
         raise SourceError("The seed must be 0 or more, and the limit 1 or more.")

@@ -62,6 +62,7 @@ AS_SAVED = {
     "pandas' index": "".join(f"{i - 1 if i else ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
     "psql": CLEAN.replace(",", " | ").replace("sold\n", "sold\n-----+-----+----+---\n") + "(6 rows)\n\n",
     "letter case of labels": CLEAN.replace("Zürich,yes", "Zürich,Yes"),
+    "units under the header": CLEAN.replace("sold\n", "sold\nrooms,EUR,,\n"),
     "all at once": "\ufeffHouses;;;\r\n;;;\r\n" + EUROPEAN.replace("\n", "\r\n\r\n"),
 }
 
@@ -174,13 +175,14 @@ def test_the_order_of_day_and_month_is_settled_for_a_whole_column(read, days, la
         ([f"{day}/1/2024" for day in range(1, 29)], "a date"),
         ([f"0:{minute:02}:00" for minute in range(50)], "a date or a time"),
         (range(-15, 40), "measurements"),
+        ([f"A-{i}" for i in range(50)], "another value in nearly every row"),
         ([i * i // 90 for i in range(120)], "measurements"),
     ],
 )
-def test_a_label_that_is_a_date_or_a_measurement_is_refused_by_name(read, labels, cause):
+def test_a_label_that_is_a_date_a_measurement_or_an_id_is_refused_by_name(read, labels, cause):
     text = "x,late\n" + "".join(f"1,{label}\n" for label in labels)
     for target in (None, "late"):
-        with pytest.raises(SourceError, match=f"'late', holds {cause}.*--target"):
+        with pytest.raises(SourceError, match=f"'late', (holds|has) {cause}.*--target"):
             read(text, target=target)
     assert len(read(text, nominal="late")) == len(labels)
 

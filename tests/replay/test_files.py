@@ -182,6 +182,11 @@ def test_json_lines_may_gain_keys_and_change_types_late(save):
     assert batches[-1].features.to_pylist()[-1] == {"day": None, "n": 1.5, "suit": "3", "new.deep": 7}
 
 
+def test_a_key_that_the_first_record_lacks_is_not_the_label(save):
+    path = save(json_lines([{"x": 1, "y": "a"}, {"x": 2, "city": "Lyon", "y": "b"}]), "data.jsonl")
+    assert open_source(path).roles.target == "y"
+
+
 def test_json_keeps_long_ids_and_fields_that_are_nested_only_at_times(save, rows_of):
     early = json_lines([{"id": 0.5, "a": 1, "label": "x" * 100}]) * 12_000
     for late in ({"id": 2**53 + 1, "a": 1}, {"id": 2**62 + 1, "a": {"b": 2}}):

@@ -67,15 +67,21 @@ class JsonLines(FormatReader):
         self._file = file
         self._record = pa.struct([])
         self._fields = 0
+        self._first_keys: set[str] = set()
         self._rows_done = 0
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         for block, _ in self._file.blocks():
             nested = self._parse_known(block) or self._parse_any(block)
             for flat in chain.from_iterable(map(flattened, nested)):
-                self.candidates = self.candidates or flat.schema.names
+                self.candidates = self.candidates or self._first_keys_last(flat.schema.names)
                 self._rows_done += len(flat)
                 yield flat
+
+    def _first_keys_last(self, names: list[str]) -> list[str]:
+        """So that a key which the first record lacks is not taken for the label."""
+        own = self._first_keys
+        return sorted(names, key=lambda name: name in own or name.partition(".")[0] in own)
 
     def _parse_known(self, block: bytes) -> list[pa.RecordBatch]:
         # Arrow fills every known field of every row, however few of them a row has.
@@ -100,6 +106,7 @@ class JsonLines(FormatReader):
     def _parse_any(self, block: bytes) -> Iterator[pa.RecordBatch]:
         lines = [line for line in block.splitlines() if line.strip()]
         records = [self._parse_line(line, row) for row, line in enumerate(lines, self._rows_done + 1)]
+        self._first_keys = self._first_keys or set(next(filter(None, records), ()))
         for batch in batches_of(records) if records else ():
             self._record = _merged(self._record, pa.struct(batch.schema))
             self._fields = _count_fields(self._record)

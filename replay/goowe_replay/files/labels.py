@@ -56,7 +56,16 @@ def check_target(name: str, column: pa.Array, chosen: bool, is_typed: bool) -> N
         fault = "is numeric"
     elif _is_a_measurement(values, chosen):
         fault = f"holds measurements{example}"
+    elif len(values) > _MANY_WHOLE_NUMBERS and len(set(values)) > 0.9 * len(values):
+        fault = f"has another value in nearly every row{example}"
     else:
+        if not chosen and len(column) > _MANY_WHOLE_NUMBERS and len(column.unique().drop_null()) < 2:
+            _log.warning(
+                "The last column, %s, is taken as the label, but has at most one value in the first %s rows. "
+                "If it is not the label, give --target.",
+                excerpt(name),
+                f"{len(column):,}",
+            )
         return
     raise SourceError(
         f"the {'target' if chosen else 'last column'}, {excerpt(name)}, {fault}, so it is no class; name the "

@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import logging
 import re
 from collections import Counter
 from contextlib import suppress
@@ -15,11 +16,14 @@ from goowe_replay.files.numbers import looks_like_number, looks_missing
 from goowe_replay.limits import MAX_COLUMNS
 from goowe_replay.names import UniqueNames
 
+_log = logging.getLogger(__name__)
+
 # Where several fit equally well the earlier wins, as commas also stand inside numbers.
 _SEPARATORS = "\t;|,"
 _SAMPLE_LINES = 200
 _SAMPLE_CELLS = 8000
 _MAX_LINES_ABOVE_DATA = 40
+_MIN_ROWS_UNDER_UNITS = 5
 
 
 @dataclass(frozen=True)
@@ -152,6 +156,18 @@ class _HeaderFinder:
             if row.filled > 1 or row.start >= first.start or not self._is_title(row)
         )
 
+    def units_under(self, header: _Row) -> _Row | None:
+        """The next row, if it has a word but no number, and nothing that a later row has."""
+        first, *others = [row for row in self.full_width if row.start > header.start] or [header]
+        if len(others) < _MIN_ROWS_UNDER_UNITS or not self._words_for_numbers(first):
+            return None
+        cells = [(column, cell) for column, cell in enumerate(first.cells) if not looks_missing(cell)]
+        is_data = any(
+            looks_like_number(cell) or any(row.cells[column] == cell for row in others)
+            for column, cell in cells
+        )
+        return None if is_data else first
+
     def _is_title(self, row: _Row) -> bool:
         return bool(row.cells[0]) and not looks_like_number(row.cells[0])
 
@@ -221,4 +237,10 @@ def find_layout(head: bytes, is_whole: bool, separator: str | None, has_header: 
         padding.append(names[0])
     rule = re.match(rb"[-+|: ]*---[-+|: ]*[\r\n]", head[top.end : top.end + 20 * (top.end - top.start)])
     line = head[top.start : top.end].rstrip(b"\r\n")
-    return Layout(separator, names, padding, line, top.end + (rule.end() if rule else 0), spaced)
+    start = top.end + (rule.end() if rule else 0)
+    if units := finder.units_under(header):
+        _log.warning(
+            "The row under the header holds units, and is left out: %s.", excerpt(separator.join(units.cells))
+        )
+        start = units.end
+    return Layout(separator, names, padding, line, start, spaced)

@@ -45,7 +45,7 @@ def _parts_in(top: str) -> Iterator[Part]:
 
 def find_parts(paths: list[str]) -> list[Part]:
     """In order of name, and each once. Files such as _SUCCESS and .part-0.crc are no parts."""
-    found = []
+    found: list[Part] = []
     for given in filter(_is_data_or_folder, paths) if len(paths) > 1 else paths:
         for path in [given] if os.path.exists(given) else matches(given) or [given]:
             found += _parts_in(path) if os.path.isdir(path) else [Part(path)]

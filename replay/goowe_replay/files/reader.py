@@ -21,7 +21,7 @@ class FormatReader(ABC):
     candidates: Sequence[str] | None = None
     # Columns that are no data, but only number or pad the rows.
     padding: Sequence[str] = ()
-    # Whether numbers and dates may be written in local ways, and a comma may well be the decimal mark.
+    # Whether numbers may be written in local ways, and a comma may well be the decimal mark.
     is_local = False
     european = False
 

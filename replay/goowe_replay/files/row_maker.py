@@ -33,14 +33,15 @@ class _Feature:
         self.type = pa.null()
 
     def look_at(self, column: pa.Array) -> None:
-        if self._is_local and column.type == pa.string() and not self.nominal:
-            self.numbers.look_at(column)
+        if column.type == pa.string() and not self.nominal:
             self._dates.look_at(column)
+            if self._is_local:
+                self.numbers.look_at(column)
 
     def read(self, column: pa.Array) -> pa.Array:
         if self._is_local and column.type == pa.float64():
             column = without_nan(column)
-        elif self._is_local and column.type == pa.string() and not self.nominal:
+        elif column.type == pa.string() and not self.nominal:
             column = self.numbers.respelled(self._dates.respelled(column))
         if self.nominal:
             column = _as_categories(column)
