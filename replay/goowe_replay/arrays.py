@@ -16,6 +16,8 @@ INEXACT = 2**53
 
 
 def is_exact(numbers: pa.Array) -> bool:
+    if numbers.type == pa.float64():  # Arrow's min_max is slow on floats.
+        return not (np.abs(numbers.to_numpy(zero_copy_only=False)) >= INEXACT).any()
     extremes = pc.min_max(numbers).as_py().values()
     return all(extreme is None or abs(extreme) < INEXACT for extreme in extremes)
 

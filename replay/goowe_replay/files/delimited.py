@@ -4,6 +4,8 @@ import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import reduce
+from operator import or_
 
 import numpy as np
 import pyarrow as pa
@@ -14,12 +16,14 @@ from goowe_replay.arrays import is_exact
 from goowe_replay.errors import SourceError
 from goowe_replay.files.input import Input, after_last_line, excerpt
 from goowe_replay.files.layout import find_layout
-from goowe_replay.files.numbers import NULLS, plain_numbers
+from goowe_replay.files.numbers import NULLS
 from goowe_replay.files.reader import FormatReader
 from goowe_replay.files.settings import FileSettings
 
 _log = logging.getLogger(__name__)
 
+_CODE = re.compile(rb"[0+]\d")
+_PIECE = 1 << 16
 _ROW_COUNT = re.compile(rb"(?<![^\r\n])\(\d+ rows?\)\s*\Z")
 _TOTAL = re.compile(rb'(?i)"?(?:grand )?(?:totals?|sum|summe|gesamt):?(?:[",;|\t]|$)')
 
@@ -44,8 +48,6 @@ class Delimited(FormatReader):
         self.padding = layout.padding
         self.european = layout.separator == ";"
         self._separator = layout.separator.encode()
-        # The columns that held plain numbers in the last block, which Arrow can parse in one step.
-        self._numbers: set[str] = set()
         self._stays_text: Callable[[str], bool] = lambda _: True
         self._rows_done = 0
         between = re.escape(self._separator)
@@ -100,26 +102,34 @@ class Delimited(FormatReader):
 
     def _parse(self, block: bytes) -> pa.RecordBatch:
         batch = None
-        numbers = {name for name in self._numbers if not self._stays_text(name)}
+        # Arrow parses in one step the columns that held plain numbers in the last block.
+        numbers = {name for name in self._layout.names if not self._stays_text(name)}
         if numbers and not self._may_have_codes(block):
             with suppress(pa.ArrowInvalid):
                 batch = self._parse_as(block, numbers)
         if batch is None or not all(is_exact(batch[name]) for name in numbers):
             block.decode()
             batch = self._parse_as(block, set())
-            self._numbers = {name for name in batch.schema.names if _starts_with_numbers(batch[name])}
         if all(map(_has_a_gap, batch.columns)) and self._empty_rows.search(block):
             return self._parse(self._empty_rows.sub(b"", block))
         return batch
 
     def _may_have_codes(self, block: bytes) -> bool:
         """Whether a value starts as 02134 or +4930 does, which as a number would lose its first sign."""
-        raw = np.frombuffer(b"\n" + block, np.uint8)
-        first, is_start = raw[1:-1], np.zeros(max(0, len(raw) - 2), np.bool_)
-        for sign in b'\r\n"' + self._separator + b" " * self._layout.spaced:
-            is_start |= raw[:-2] == sign
-        is_start &= (first == ord("0")) | (first == ord("+"))
-        return bool((is_start & (raw[2:] - np.uint8(ord("0")) < 10)).any())
+        signs = [sign for sign in b"0+" if sign in block]
+        ends = [end for end in b'\r\n"' + self._separator + b" " * self._layout.spaced if end in block]
+        if _CODE.match(block):
+            return True
+        whole = np.frombuffer(block, np.uint8)
+        # In pieces that stay in the processor's cache.
+        for start in range(0, len(whole) if signs else 0, _PIECE):
+            raw = whole[start : start + _PIECE + 2]
+            found = reduce(or_, (raw[:-2] == end for end in ends))
+            found &= reduce(or_, (raw[1:-1] == sign for sign in signs))
+            found &= raw[2:] - np.uint8(ord("0")) < 10
+            if found.any():
+                return True
+        return False
 
     def _parse_as(self, block: bytes, numbers: set[str]) -> pa.RecordBatch:
         names = self._layout.names
@@ -145,10 +155,6 @@ class Delimited(FormatReader):
             f"data row {self._rows_done + row.number:,} has {row.actual_columns} values, not "
             f"{row.expected_columns}: {excerpt(row.text)}."
         )
-
-
-def _starts_with_numbers(text: pa.Array) -> bool:
-    return plain_numbers(text[:200]) is not None
 
 
 def _has_a_gap(column: pa.Array) -> bool:

@@ -10,7 +10,7 @@ from goowe.values import BadValue, class_name, is_blank, is_missing, kinds, read
 from goowe_replay.arrays import as_nominal, as_text, with_values
 from goowe_replay.errors import BadRow, SourceError
 from goowe_replay.files.input import excerpt
-from goowe_replay.files.numbers import looks_like_number
+from goowe_replay.files.numbers import looks_like_number, looks_missing
 
 _log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ _MANY_CLASSES = 2000
 
 
 def _is_a_measurement(values: list[str], chosen: bool) -> bool:
-    counts = Counter(value for value in values if looks_like_number(value))
+    counts = Counter({value: count for value, count in Counter(values).items() if looks_like_number(value)})
     if 2 * counts.total() <= len(values):
         return False
     whole = {int(value): count for value, count in counts.items() if value.removeprefix("-").isdecimal()}
@@ -46,8 +46,8 @@ def check_target(name: str, column: pa.Array, chosen: bool, is_typed: bool) -> N
     if pa.types.is_dictionary(column.type):
         return
     sample = as_text(column[:: max(1, len(column) // _SAMPLE)]).drop_null()
-    values = [value.strip().removesuffix(".0") for value in sample.to_pylist() if not is_blank(value)]
-    words = {value for value in values if not looks_like_number(value)}
+    values = [value.strip().removesuffix(".0") for value in sample.to_pylist() if not looks_missing(value)]
+    words = {value for value in set(values) if not looks_like_number(value)}
     dates = [word for word in words if time_of(word) is not None or _DAY_OR_CLOCK.match(word)]
     example = f" such as {excerpt(values[0])}" if values else ""
     if pa.types.is_temporal(column.type) or (len(dates) > 2 and 2 * len(dates) > len(set(values))):

@@ -3,7 +3,9 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,7 +16,6 @@ from goowe_replay.files.input import excerpt
 
 # Arrow takes a list of spellings, so these are the common ones of those that `goowe.values` calls missing.
 NULLS = ["", *filter(is_missing, ["?", "N/A", "n/a", "NaN", "nan", "null", "NULL", "#N/A", "\\N"])]
-_SPREADSHEET_ERROR = r"^#[A-Z/0]{3,5}[!?]$"
 
 _SAMPLE = 500
 _MIN_VALUES_WITH_A_UNIT = 5
@@ -35,19 +36,48 @@ def looks_like_number(cell: str) -> bool:
     return bool(_ANY_NUMBER.match(cell) or _WITH_UNIT.fullmatch(" ".join(cell.strip("()").split())))
 
 
+@lru_cache(maxsize=1024)
 def looks_missing(cell: str) -> bool:
-    return is_blank(cell) or bool(re.match(_SPREADSHEET_ERROR, cell))
+    return not cell[-1:].isdigit() and is_blank(cell)
 
 
 def plain_numbers(text: pa.Array) -> pa.Array | None:
     """The column as float64, if that loses nothing: no word, no digit of a long id and no zero of a code."""
+    if _has_codes(text):
+        return None
+    # Arrow is slow to refuse a whole column, so its first values are tried alone.
     with suppress(pa.ArrowInvalid):
-        numbers = pc.if_else(pc.is_in(text, pa.array(NULLS)), None, text).cast(pa.float64())
-        odd = text.filter(pc.or_(pc.starts_with(text, "0"), pc.starts_with(text, "+")))
-        odd = odd.filter(pc.invert(pc.starts_with(odd, "0.")))
-        if is_exact(numbers) and not pc.match_substring_regex(odd, r"^(0\d+|\+\d+)$").true_count:
-            return without_nan(numbers)
+        for some in (text[:_SAMPLE], text):
+            is_gap = pc.is_in(some, pa.array(NULLS))
+            numbers = (pc.if_else(is_gap, None, some) if is_gap.true_count else some).cast(pa.float64())
+        return without_nan(numbers) if is_exact(numbers) else None
     return None
+
+
+def _bytes_of(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Where each value starts and the last one ends, and the bytes that they lie in."""
+    _, offsets, data = text.buffers()
+    return np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset), np.frombuffer(
+        data or b"", np.uint8
+    )
+
+
+def _has_codes(text: pa.Array) -> bool:
+    offsets, data = _bytes_of(text)
+    starts = offsets[:-1][np.diff(offsets) > 1]
+    first = data[starts]
+    found = (first == ord("+")) | ((first == ord("0")) & (data[starts + 1] - np.uint8(ord("0")) < 10))
+    # The first values mostly settle it.
+    return bool(found.any()) and any(
+        pc.match_substring_regex(some, r"^[0+]\d+$").true_count for some in (text[:_SAMPLE], text)
+    )
+
+
+def _needs_respelling(text: pa.Array) -> bool:
+    """False if the numbers can be nothing but plain ones, among words such as NA."""
+    offsets, data = _bytes_of(text)
+    raw = data[offsets[0] : offsets[-1]].tobytes()
+    return not raw.isascii() or any(sign in raw for sign in b",' (") or pc.ends_with(text, "-").true_count > 0
 
 
 def _tidy(text: pa.Array) -> pa.Array:
@@ -87,7 +117,9 @@ class WrittenNumbers:
 
     def look_at(self, text: pa.Array) -> None:
         """Learn the column's unit and decimal mark, from any batch in which most values are numbers."""
-        if self._has_numbers and self._mark:
+        if self._has_numbers and (
+            self._mark or (self.is_plain and not _needs_respelling(text) and self._notation.shown)
+        ):
             return
         sample = _tidy(text[:: max(1, len(text) // _SAMPLE)].drop_null())
         sample = sample.filter(pc.match_substring_regex(sample, r"\d"))
@@ -122,11 +154,12 @@ class WrittenNumbers:
             return text
         if (numbers := self._read_quickly(text)) is not None:
             return numbers
+        if self.is_plain and not self._unit and not _needs_respelling(text):
+            return text
         bare = _without(self._unit, _tidy(text))
         mark = self._settled_mark(bare)
         plain = pc.replace_substring(pc.replace_substring_regex(bare, _GROUPS[mark], ""), mark, ".")
-        others = pc.if_else(pc.match_substring_regex(bare, _SPREADSHEET_ERROR), None, text)
-        respelled = pc.if_else(pc.match_substring_regex(bare, _NUMBER[mark]), plain, others)
+        respelled = pc.if_else(pc.match_substring_regex(bare, _NUMBER[mark]), plain, text)
         return respelled if (numbers := plain_numbers(respelled)) is None else numbers
 
     def _read_quickly(self, text: pa.Array) -> pa.Array | None:

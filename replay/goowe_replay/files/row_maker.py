@@ -93,7 +93,7 @@ class RowMaker:
 
     def needs_text(self, name: str) -> bool:
         feature = self._features.get(name)
-        return feature is None or feature.nominal or not feature.numbers.is_plain
+        return feature is None or feature.type != pa.float64() or not feature.numbers.is_plain
 
     def look_at(self, batch: pa.RecordBatch) -> None:
         """Note the batch's new columns, and what they show of how the file writes numbers and dates."""
