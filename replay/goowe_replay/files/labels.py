@@ -57,7 +57,7 @@ def check_target(name: str, column: pa.Array, chosen: bool, is_typed: bool) -> N
     elif _is_a_measurement(values, chosen):
         fault = f"holds measurements{example}"
     elif len(values) > _MANY_WHOLE_NUMBERS and len(set(values)) > 0.9 * len(values):
-        fault = f"has another value in nearly every row{example}"
+        fault = "has another value in nearly every row, probably an id"
     else:
         if not chosen and len(column) > _MANY_WHOLE_NUMBERS and len(column.unique().drop_null()) < 2:
             _log.warning(
