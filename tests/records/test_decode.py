@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from goowe.cli.record_options import record_options
 from goowe.features.columns import Columns
-from goowe.records.decode import features_from_arrow, labels_from_arrow
+from goowe.records.decode import NO_DUE, features_from_arrow, join_keys, labels_from_arrow
 from goowe.records.framing import single_object_prefix
 from goowe.records.options import RecordOptions
 from goowe.records.write import Writer, schema_of_features
@@ -194,3 +194,37 @@ def test_the_command_line_options_arrive_as_one_value_that_survives_json():
     )
     assert seen == [RecordOptions(key_field="id", drop=("a", "b", "c"))]
     assert RecordOptions(**json.loads(json.dumps(asdict(seen[0])))) == seen[0]
+
+
+SPEC = {"target": "fraud", "key_column": "id", "time_column": "at"}
+DAY = 86_400_000
+
+
+def test_the_columns_of_a_models_file_are_no_features_and_live_records_may_lack_them():
+    records = [{"id": 17.0, "at": "1970-01-02", "fraud": 1, "a": 1}, {"id": "x", "a": 1}, {"a": 1}]
+    decoded = features(records, keys=[None, b"own", b"k"], **SPEC)
+    assert rows(decoded) == [{"a": 1}] * 3 and decoded.keys.to_pylist() == [b"17", b"own", b"k"]
+    assert (decoded.times.tolist(), decoded.event_times.tolist()) == ([7, 8, 9], [DAY, 8, 9])
+    heard = labels([{"id": "17", "fraud": 1}, {"label": 0}, b"1"], keys=[None, b"own", b"k"], **SPEC)
+    assert (heard.keys, heard.labels.to_pylist()) == (decoded.keys, ["1", "0", "1"])
+
+
+def test_rows_go_by_their_own_times_where_the_file_had_times_for_its_labels_too():
+    spec = SPEC | {"label_time_column": "known", "due_field": "due"}
+    decoded = features(
+        [{"at": "1970-01-02", "due": "1970-01-03", "known": 1}, {"_due": 5}, {"due": "soon"}], **spec
+    )
+    assert rows(decoded) == [{}] * 3
+    assert (decoded.times.tolist(), decoded.due.tolist()) == ([DAY, 8, 9], [2 * DAY, 5, NO_DUE])
+    assert labels([{"label": 1, "known": "1970-01-02"}, {"label": 1}], **spec).times.tolist() == [DAY, 8]
+
+
+def test_a_rows_hash_depends_on_its_names_and_values_alone():
+    records = [{"a": 1, "b": "x"}, {"b": " x", "a": "1.0", "c": None, "Drop1": 2}, {"a": "x", "b": 1}]
+    same, again, other = features(records, drop=("drop*",)).row_hashes()
+    assert same == again != other
+
+
+def test_a_files_keys_are_what_a_key_field_gives():
+    for keys in ([12345678901.0, None], ["12345678901.0 ", ""], pa.array([12345678901, None], pa.uint64())):
+        assert join_keys(pa.array(keys)).to_pylist() == [b"12345678901", b""]

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from goowe.native import splitmix
 from goowe.native.jit import kernel
+from goowe.native.structs import flat
 from goowe.records.cells import (
     EMPTY_HASH,
     HASH,
@@ -48,7 +49,7 @@ from goowe.values.spelling import is_marked, spelled
 from goowe.values.times import time_of_number
 
 for _rule in RULES:
-    register_jitable(_nrt=False, error_model="numpy")(_rule)
+    register_jitable(_nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(_rule)
 
 _FRACTIONS = 0x5BD1E9955BD1E995  # Keeps a fraction's bits from being the token of a round integer.
 
@@ -79,14 +80,15 @@ def of_double(number: float) -> tuple[int, float, int]:
     return NUMBER, number, bits_of(number) ^ _FRACTIONS
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _of_text(text: Bytes, span: int, declared: bool) -> tuple[int, float, int, int, int]:
     """The kind, number and token; the trimmed span; and the span of a decimal that is still to be parsed."""
-    start, end = trimmed(text, span >> SPAN_BITS, (span >> SPAN_BITS) + (span & SPAN_MASK))
-    if not declared and is_marked(text, start, end):
+    raw = flat(text)
+    start, end = trimmed(raw, span >> SPAN_BITS, (span >> SPAN_BITS) + (span & SPAN_MASK))
+    if not declared and is_marked(raw, start, end):
         start, declared = start + 1, True
     span = start << SPAN_BITS | end - start
-    kind, value, token = spelled(text, start, end)
+    kind, value, token = spelled(raw, start, end)
     number, decimal = float(value), 0
     if kind in (MISSING, TEXT, BLANK):
         number = np.nan
@@ -156,10 +158,11 @@ def _find_unicode(kind: Bytes, value: Longs, text: Bytes, found: Longs) -> int:
     count = 0
     for cell in range(len(kind)):
         if kind[cell] == TEXT or kind[cell] == CATEGORY:
-            start, bits = value[cell] >> SPAN_BITS, 0
+            start, may_change = value[cell] >> SPAN_BITS, False
             for at in range(start, start + (value[cell] & SPAN_MASK)):
-                bits |= text[np.uint64(at)]
-            if bits >= 0x80:
+                byte = text[np.uint64(at)]
+                may_change |= (byte == 0xC2) | (byte >= 0xCC)  # The letters of Latin lie between these.
+            if may_change:
                 found[count] = cell
                 count += 1
     return count
@@ -167,6 +170,8 @@ def _find_unicode(kind: Bytes, value: Longs, text: Bytes, found: Longs) -> int:
 
 def _normalised(cells: Cells) -> Cells:
     """Python sees single values only in a batch that has some to mend."""
+    if not len(cells.text) or cells.text.max() < 0x80:
+        return cells
     found = np.empty(len(cells.kind), np.int64)
     found = found[: _find_unicode(cells.kind, cells.value, cells.text, found)]
     if not len(found):

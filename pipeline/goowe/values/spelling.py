@@ -5,6 +5,7 @@ from goowe.values.scanning import (
     APOSTROPHE,
     LOWER_CASE,
     MINUS,
+    NINE,
     PLUS,
     POINT,
     ZERO,
@@ -24,8 +25,19 @@ _MISSING = words(
 # These are also North America, a fair answer, or a sign.
 _BLANK = words("na none nil missing - -- .")
 _TRUE, _FALSE = words("true t yes"), words("false f no")
-_LETTER_E = ord("e")
+_LETTER_E, _HASH_SIGN = b"e#"
 _LONGEST_SPELLING = 64
+
+
+@rule
+def _read_word(word: int) -> tuple[int, int]:
+    if word < 0:
+        return TEXT, 0
+    if word == 0 or word in _MISSING:
+        return MISSING, 0
+    if word in _TRUE or word in _FALSE:
+        return BOOLEAN, 1 if word in _TRUE else 0
+    return BLANK if word in _BLANK else TEXT, 0
 
 
 @rule
@@ -60,17 +72,14 @@ def spelled(text: Text, start: int, end: int) -> tuple[int, int, int]:
 
     The value of a NUMBER or a CODE is left to a library's parser of decimals.
     """
-    word = word_at(text, start, end)
-    if word >= 0:
-        if word == 0 or word in _MISSING:
-            return MISSING, 0, 0
-        if word in _BLANK:
-            return BLANK, 0, 0
-        if word in _TRUE or word in _FALSE:
-            truth = 1 if word in _TRUE else 0
-            return BOOLEAN, truth, truth
+    first_digit = start
+    while first_digit < end and not ZERO <= text[first_digit] <= NINE:
+        first_digit += 1
+    if first_digit == end or text[start] == _HASH_SIGN:
+        kind, truth = _read_word(word_at(text, start, end))
+        return kind, truth, truth
     kind, value = _read_number(text, start, end)
-    if kind != TEXT or not 3 <= end - start <= _LONGEST_SPELLING:
+    if kind != TEXT or end - start > _LONGEST_SPELLING:
         return kind, value, value
     kind, value, other = read_date(text, start, end) if end - start >= 8 else (TEXT, 0, 0)
     if kind == TEXT:
