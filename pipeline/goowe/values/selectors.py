@@ -56,7 +56,8 @@ def _loose(name: str) -> str:
     return re.sub(r"[\W_]+", "_", "".join(c for c in letters if not unicodedata.combining(c)))
 
 
-def _literal(name: str) -> str:
+def literal(name: str) -> str:
+    """The pattern that matches this very name."""
     return re.sub(r"[*?\[,]", lambda match: f"[{match[0]}]", name)
 
 
@@ -90,13 +91,13 @@ def resolve(
     resolved: list[str] = []
     for item in [items] if isinstance(items, str) else items:
         if item in names:
-            resolved.append(_literal(item))
+            resolved.append(literal(item))
             continue
         for part in _parts(item):
             if _matching(part, names) or (grows and "*" in part):
                 resolved.append(part)
             elif found := _otherwise_named(part, names, positions):
-                resolved += map(_literal, found)
+                resolved += map(literal, found)
             else:
                 raise GooweError(_unknown(option, part, names))
     return tuple(resolved)

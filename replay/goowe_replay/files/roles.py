@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from goowe.values import Selector, find_column, resolve
-from goowe.values.selectors import GooweError
-from goowe.values.selectors import _literal as literal
+from goowe.values import GooweError, Selector, find_column, resolve
+from goowe.values import literal as literal
 from goowe_replay.errors import SourceError
 from goowe_replay.files.input import excerpt
 from goowe_replay.files.reader import FormatReader
