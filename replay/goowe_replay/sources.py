@@ -26,9 +26,6 @@ def is_file(text: str) -> bool:
     return text == STANDARD_INPUT or bool(matches(text))
 
 
-_is_file = is_file
-
-
 @dataclass(frozen=True)
 class _Opener:
     seed: int

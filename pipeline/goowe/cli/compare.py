@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from goowe.cli.options import join_options, parse_settings, task_settings, usable_cores
-from goowe.cli.source_options import _Delay, source_options
+from goowe.cli.source_options import label_delay_option, source_options
 
 if TYPE_CHECKING:
     from goowe.evaluation.compare import Standing
@@ -34,7 +34,7 @@ _USUAL_LEARNERS = ("goowe-plus", "goowe", "aue2", "oaue", "leveraging-bag", "las
     help="The folder with a study's real streams.",
 )
 @click.option("--seeds", type=click.IntRange(1, 1000), default=1, help="How many seeds, from --seed on.")
-@click.option("--label-delay", type=_Delay(), default=0, metavar="ROWS|DURATION")
+@label_delay_option
 @click.option("--jobs", type=click.IntRange(1, 1024), help="Processes to use. By default one for each core.")
 @click.option(
     "-o",
@@ -89,7 +89,7 @@ def _own_study(
     for_files: dict[str, Any],
 ) -> "Study":
     from goowe.evaluation.study import Entrant, Section, Stream, Study
-    from goowe_replay.sources import _is_file as is_file
+    from goowe_replay.sources import is_file
 
     entrants = []
     for text in dict.fromkeys(learners):

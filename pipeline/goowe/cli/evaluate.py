@@ -6,7 +6,7 @@ from typing import IO, TYPE_CHECKING, Any
 import click
 
 from goowe.cli.options import join_options, learner_options, task_settings, usable_cores
-from goowe.cli.source_options import schedule_options, source_options
+from goowe.cli.source_options import schedule_options, source_argument, source_options
 
 if TYPE_CHECKING:
     from goowe.evaluation.prequential import Evaluation, Progress
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @click.command("evaluate")
-@click.argument("source")
+@source_argument
 @learner_options
 @source_options
 @schedule_options
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 @click.option("--save", type=click.Path(dir_okay=False, path_type=Path), help="Save the model here.")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 def command(
-    source: str,
+    source: tuple[str, ...],
     learner: str | None,
     learner_settings: dict[str, Any],
     source_settings: dict[str, Any],
@@ -59,7 +59,7 @@ def command(
     default_label = settings.get("default_label") or None
     backtest = Backtest(stream, learner or DEFAULT_LEARNER, learner_settings, label_delay, settings)
     backtest.model.learner.cores = usable_cores()
-    survey = Survey(stream, backtest.model.columns, default_label)
+    survey = Survey(stream, backtest.model.columns, default_label, settings.get("classes", ()))
     rounds = schedule(
         survey.watch(stream.batches()),
         label_delay=label_delay,
@@ -84,12 +84,12 @@ def command(
     click.echo(json.dumps(summary) if as_json else "\n".join([*summary_lines(summary), *read]))
 
 
-def _check_writable(path: Path, source: str) -> None:
+def _check_writable(path: Path, sources: tuple[str, ...]) -> None:
     from goowe.errors import GooweError
 
     if not path.absolute().parent.is_dir():
         raise GooweError(f"Cannot write {path}: its folder does not exist.")
-    if path.exists() and os.path.exists(source) and path.samefile(source):
+    if path.exists() and any(os.path.exists(each) and path.samefile(each) for each in sources):
         raise GooweError(f"Cannot write {path}: it is the file that is being read.")
 
 

@@ -75,6 +75,12 @@ join_options = bundle(
     ),
     click.option("--default-label", help="The class of a row that has no label when its window closes."),
     click.option(
+        "--classes",
+        multiple=True,
+        metavar="CLASSES",
+        help="The only classes that a label may have. Separate them with commas, or repeat the option.",
+    ),
+    click.option(
         "--max-pending",
         type=click.IntRange(16, 1 << 30),
         help="The most rows that wait in a partition; past it, a sample does.  [default: 12000000]",
@@ -84,12 +90,22 @@ join_options = bundle(
 
 def task_settings(**options: Any) -> dict[str, Any]:
     """Those of the join's options that were given."""
-    from goowe.values import class_name
-
-    given = {name: value for name, value in options.items() if value is not None}
+    given = {name: value for name, value in options.items() if value not in (None, ())}
     if given.get("default_label"):
-        given["default_label"] = class_name(given["default_label"])
+        given["default_label"] = _class_in("--default-label", given["default_label"])
+    if "classes" in given:
+        names = (name for listed in given["classes"] for name in listed.split(",") if name.strip())
+        given["classes"] = tuple(dict.fromkeys(_class_in("--classes", name) for name in names))
     return given
+
+
+def _class_in(option: str, text: str) -> str:
+    from goowe.values import BadValue, class_name
+
+    try:
+        return class_name(text)
+    except BadValue as error:
+        raise click.BadParameter(f"{text!r} names no class. {error}", param_hint=option) from None
 
 
 def usable_cores() -> int:

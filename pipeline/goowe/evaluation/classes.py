@@ -14,9 +14,10 @@ from goowe.values import BadValue, class_name, same_class
 class SourceClasses:
     """A model numbers only the classes that it has learned, and may give them back. These codes stay."""
 
-    def __init__(self, target: str | None = None) -> None:
-        self.names: list[str] = []
-        self._target = target
+    def __init__(self, target: str | None = None, allowed: Sequence[str] = ()) -> None:
+        """Where some classes are `allowed`, any other label is as none."""
+        self.names = list(allowed)
+        self._target, self._closed = target, bool(allowed)
         self._codes: dict[str, int] = {}  # By each spelling.
 
     def of_labels(self, labels: pa.StringArray) -> Codes:
@@ -35,6 +36,8 @@ class SourceClasses:
             except BadValue:
                 return -1
             if name not in self.names:
+                if self._closed:
+                    return -1
                 if len(self.names) == MAX_CLASSES:
                     column = f"The label's column, {self._target!r}," if self._target else "The source"
                     raise GooweError(

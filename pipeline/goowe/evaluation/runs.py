@@ -38,7 +38,7 @@ def carry_out(runs: Sequence[Run], advance: Callable[[int], None]) -> list[Resul
         Backtest(source, run.learner, {"seed": run.seed, **run.settings}, delay, join) for run in runs
     ]
     default_label = join.get("default_label") or None
-    survey = Survey(source, evaluations[0].model.columns, default_label)
+    survey = Survey(source, evaluations[0].model.columns, default_label, join.get("classes", ()))
     histories = [[np.array([[0, 0, 0, each.model.learner.nbytes]])] for each in evaluations]
     for part in schedule(survey.watch(_pieces(source)), label_delay=delay, skip_label=default_label):
         for each, history in zip(evaluations, histories, strict=True):

@@ -71,7 +71,7 @@ def _join(summary: Mapping[str, Any]) -> Facts:
             ("Labels lost as late", f"{late:,}, after the join window of {as_duration(window or 0)}", "")
         )
     if others := summary["refused_labels"] - late:
-        facts.append(("Labels not joined", f"{others:,} (see --match and --key-column)", ""))
+        facts.append(("Labels not joined", f"{others:,} (see --key-column, --match and --classes)", ""))
     if late or wait > DEFAULT_WINDOW:
         needed = as_duration(wait)
         facts.append(

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,12 +40,16 @@ class Survey:
     """
 
     def __init__(
-        self, source: Source, columns: Columns | None = None, default_label: str | None = None
+        self,
+        source: Source,
+        columns: Columns | None = None,
+        default_label: str | None = None,
+        classes: Sequence[str] = (),
     ) -> None:
         self._source, self._spec = source, spec_of(source)
         self._profiles_itself = columns is None
         self._columns = Columns(self._spec) if columns is None else columns
-        self._classes = SourceClasses(source.roles.target)
+        self._classes = SourceClasses(source.roles.target, classes)
         self._default = self._classes.code(default_label) if default_label else -1
         self._counts = np.zeros(MAX_CLASSES + 1, np.int64)  # First the rows with no label.
         self._leaks = LeakFinder(self._spec)
