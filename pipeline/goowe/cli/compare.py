@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from goowe.cli.options import join_options, parse_settings, task_settings, usable_cores
+from goowe.cli.options import classes_option, join_options, parse_settings, task_settings, usable_cores
 from goowe.cli.source_options import label_delay_option, source_options
 
 if TYPE_CHECKING:
@@ -45,6 +45,7 @@ _USUAL_LEARNERS = ("goowe-plus", "goowe", "aue2", "oaue", "leveraging-bag", "las
 )
 @source_options
 @join_options
+@classes_option
 def command(
     sources: tuple[str, ...],
     learners: tuple[str, ...],

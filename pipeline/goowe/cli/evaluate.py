@@ -5,7 +5,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 import click
 
-from goowe.cli.options import join_options, learner_options, task_settings, usable_cores
+from goowe.cli.options import classes_option, join_options, learner_options, task_settings, usable_cores
 from goowe.cli.source_options import schedule_options, source_argument, source_options
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 @source_options
 @schedule_options
 @join_options
+@classes_option
 @click.option("--predictions", type=click.File("w", "utf-8"), help="Write one predicted label a line here.")
 @click.option(
     "--scores",

@@ -75,16 +75,17 @@ join_options = bundle(
     ),
     click.option("--default-label", help="The class of a row that has no label when its window closes."),
     click.option(
-        "--classes",
-        multiple=True,
-        metavar="CLASSES",
-        help="The only classes that a label may have. Separate them with commas, or repeat the option.",
-    ),
-    click.option(
         "--max-pending",
         type=click.IntRange(16, 1 << 30),
         help="The most rows that wait in a partition; past it, a sample does.  [default: 12000000]",
     ),
+)
+
+classes_option = click.option(
+    "--classes",
+    multiple=True,
+    metavar="CLASSES",
+    help="The only classes that a label may have. Separate them with commas, or repeat the option.",
 )
 
 
