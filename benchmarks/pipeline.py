@@ -59,7 +59,10 @@ Figures = dict[str, float]
 
 
 class Bench:
-    def __init__(self, broker: str, children: Children, options: argparse.Namespace) -> None:
+    def __init__(
+        self, broker: str, children: Children, options: argparse.Namespace, partitions: int = 1
+    ) -> None:
+        self._partitions = partitions  # Of each input.
         self._broker, self._children, self._options = broker, children, options
         self._numbers = count()
         self._backlogs: dict[str, Cluster] = {}
@@ -77,10 +80,10 @@ class Bench:
         }
 
     def run(self, part: str) -> Figures:
-        cluster = Cluster(self._broker, f"{part}-{next(self._numbers)}")
+        cluster = Cluster(self._broker, f"{part}-{self._partitions}-{next(self._numbers)}")
         if part in BACKLOG:
             return self._clear_backlog(cluster, *BACKLOG[part])
-        ensure_inputs(cluster)
+        ensure_inputs(cluster, self._partitions)
         return self._replay(cluster) if part == "replay" else self._latency(cluster, LATENCY[part])
 
     def _clear_backlog(self, cluster: Cluster, format: str, contender: Contender) -> Figures:
@@ -122,8 +125,8 @@ class Bench:
                 now += len(rows)
 
         if format not in self._backlogs:
-            self._backlogs[format] = Cluster(self._broker, f"backlog-{format}")
-            Replay(self._backlogs[format], format).send(schedule(timed()))
+            self._backlogs[format] = Cluster(self._broker, f"backlog-{format}-{self._partitions}")
+            Replay(self._backlogs[format], format, self._partitions).send(schedule(timed()))
         return self._backlogs[format]
 
     def _job(self, cluster: Cluster) -> Job:
@@ -183,15 +186,19 @@ def report(runs: dict[str, list[Figures]]) -> Table:
     return table
 
 
+def add_timing_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--rows", type=int, default=1_500_000, help="of the backlog (%(default)s)")
+    parser.add_argument("--warm-up", type=float, default=8, help="untimed seconds of each run (%(default)s)")
+    parser.add_argument("--seconds", type=float, default=4, help="timed seconds of each run (%(default)s)")
+    parser.add_argument("--repeats", type=int, default=3, help="(%(default)s)")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"by default all: {', '.join(PARTS)}")
-    parser.add_argument("--rows", type=int, default=1_500_000, help="of the backlog (%(default)s)")
-    parser.add_argument("--warm-up", type=float, default=8, help="untimed seconds of each run (%(default)s)")
-    parser.add_argument("--seconds", type=float, default=4, help="timed seconds of each run (%(default)s)")
-    parser.add_argument("--repeats", type=int, default=3, help="(%(default)s)")
+    add_timing_options(parser)
     parser.add_argument("--json", type=Path, help="write every run's figures here")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from confluent_kafka import TopicPartition
 
-from goowe.kafka.groups import GroupOffsets, describe_group
+from goowe.kafka.groups import GroupOffsets
 from goowe.kafka.settings import Cluster
 from goowe.kafka.topics import end_offsets
 from goowe.operations.replay import Replay
@@ -32,9 +32,16 @@ class Worker:
 
     def __init__(self, cluster: Cluster, learner: str) -> None:
         command = ["worker", "--broker", cluster.broker, "--name", cluster.name, "--learner", learner]
-        self.process = subprocess.Popen([sys.executable, "-m", "goowe", *command], stderr=subprocess.DEVNULL)
+        self.process = subprocess.Popen([sys.executable, "-m", "goowe", *command], stderr=subprocess.PIPE)
+        self.warm = threading.Event()
+        threading.Thread(target=self._read_log, daemon=True).start()
         self.own_mb = 0.0  # Anonymous pages: all but the libraries and the mapped pending rows.
         threading.Thread(target=self._watch, daemon=True).start()
+
+    def _read_log(self) -> None:
+        for line in self.process.stderr or ():
+            if b"is warm" in line:
+                self.warm.set()
 
     def _watch(self) -> None:
         while self.process.poll() is None:
@@ -123,7 +130,17 @@ def longest_pause(arrivals: list[float], since: float) -> float:
     while sum(arrival > since + 1 for arrival in arrivals) < 2000 and time.monotonic() < deadline:
         time.sleep(0.2)
     times = [since, *(arrival for arrival in arrivals if arrival > since)]
-    return round(max(later - earlier for earlier, later in itertools.pairwise(times)), 1)
+    return round(max(later - earlier for earlier, later in itertools.pairwise(times)), 2)
+
+
+def take_over(arrivals: list[float], active: Worker, standby: Worker, how: int) -> float:
+    """The pause when a worker with a warm stand-by gets a signal."""
+    if not standby.warm.wait(PATIENCE):
+        raise SystemExit("The stand-by did not get warm.")
+    longest_pause(arrivals, time.monotonic())
+    stopped = time.monotonic()
+    active.close(how)
+    return longest_pause(arrivals, stopped)
 
 
 def pending(address: str, rows: int, learner: str, more: int) -> dict[str, float]:
@@ -139,23 +156,20 @@ def pending(address: str, rows: int, learner: str, more: int) -> dict[str, float
             killed = time.monotonic()
             with closing(Worker(cluster, learner)) as second:
                 restart = longest_pause(arrivals, killed)
-                admin = cluster.admin()
                 with closing(Worker(cluster, learner)) as third:
-                    while len(describe_group(admin, cluster.name).members) < 2:
-                        time.sleep(0.2)
-                    longest_pause(arrivals, time.monotonic())
-                    stopped = time.monotonic()
-                    second.close()
-                    hand_over = longest_pause(arrivals, stopped)
+                    hand_over = take_over(arrivals, second, third, signal.SIGTERM)
+                    with closing(Worker(cluster, learner)) as fourth:
+                        fail_over = take_over(arrivals, third, fourth, signal.SIGKILL)
     replay.send(first_rows(rounds, more))
     with closing(Worker(cluster, learner)) as last:
         rate = clear_backlog(cluster, last)
     return {
         "pending": rows,
         "restart_seconds": restart,
-        "hand_over_seconds": hand_over,
+        "stand_by_after_stop_seconds": hand_over,
+        "stand_by_after_kill_seconds": fail_over,
         "rows_per_second": round(rate),
-        "own_mb": round(max(worker.own_mb for worker in (first, second, third, last))),
+        "own_mb": round(max(worker.own_mb for worker in (first, second, third, fourth, last))),
     }
 
 
@@ -163,7 +177,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--learner", default="goowe")
     parser.add_argument("--backlogs", type=int, nargs="*", default=[1_000_000, 10_000_000])
-    parser.add_argument("--pending", type=int, nargs="*", default=[100_000, 10_000_000])
+    parser.add_argument("--pending", type=int, nargs="*", default=[1_000_000, 10_000_000])
     parser.add_argument("--rows", type=int, default=1_000_000, help="How many rows the rate is taken over.")
     options = parser.parse_args()
     with LocalBroker(optimise=True) as broker:

@@ -1,9 +1,18 @@
 # Build from the repository's root:  docker build -f docker/Dockerfile -t goowe .
-FROM python:3.11-slim-bookworm
+ARG KERNELS=portable
 
-# Kernels are compiled for one kind of CPU, so that they load on any host and give the same bits there.
+# With KERNELS=host, kernels are compiled for the machine that builds the image, whichever CPU it has.
+FROM python:3.11-slim-bookworm AS host
+
+# Else they are compiled for one kind of CPU, so that they load on any such host and give the same bits there.
 # On Arm, pass --build-arg CPU=generic.
+FROM host AS portable
 ARG CPU=x86-64-v3
+ENV NUMBA_CPU_NAME=$CPU \
+    NUMBA_CPU_FEATURES=""
+
+# hadolint ignore=DL3006
+FROM $KERNELS
 # The learners to compile, beside the default one and goowe. Any other compiles when it is first used.
 ARG LEARNERS=""
 
@@ -11,8 +20,6 @@ ENV PATH=/opt/goowe/bin:$PATH \
     GOOWE_CACHE_DIR=/var/cache/goowe \
     GOOWE_WEB_HOST=0.0.0.0 \
     GOOWE_WEB_PORT=8080 \
-    NUMBA_CPU_NAME=$CPU \
-    NUMBA_CPU_FEATURES="" \
     PYTHONUNBUFFERED=1
 
 COPY pyproject.toml README.md /src/

@@ -1,14 +1,17 @@
-# Kafka, a Schema Registry, two workers and a replay:  docker compose -f docker/compose.yaml up --build
+# Kafka, a Schema Registry, a worker with its stand-by, and a replay:
+#   docker compose -f docker/compose.yaml up --build
 name: goowe
 
 x-goowe: &goowe
   build:
     context: ..
     dockerfile: docker/Dockerfile
+    args:
+      KERNELS: host
   environment:
     GOOWE_BROKER: kafka:19092
     GOOWE_REGISTRY: http://registry:8081
-    GOOWE_PARTITIONS: "2"
+    GOOWE_PARTITIONS: "12"
   depends_on:
     registry:
       condition: service_healthy
@@ -58,7 +61,7 @@ services:
     <<: *goowe
     command: [worker]
     deploy:
-      replicas: 2
+      replicas: 2  # One runs the model, and the other stands by.
     ports: ["127.0.0.1:8080-8089:8080"]
     restart: on-failure
     stop_grace_period: 60s

@@ -7,7 +7,7 @@ metadata:
   labels:
     app.kubernetes.io/name: goowe
 spec:
-  replicas: 2  # More than the inputs have partitions would stand idle.
+  replicas: 2  # One runs the model, and the other stands by. With GOOWE_MODELS=N, run N + 1.
   selector:
     matchLabels:
       app.kubernetes.io/name: goowe

@@ -4,10 +4,10 @@ import json
 from collections import Counter
 from dataclasses import replace
 
-from goowe.checkpoints.recovery import rerun, restore
-from goowe.checkpoints.store import Checkpoint, Entry, assemble
+from goowe.checkpoints.recovery import Recovery
+from goowe.checkpoints.store import Checkpoint, Checkpoints, Entry, assemble
 from goowe.kafka.schemas import Schemas
-from goowe.operations.export import live_model
+from goowe.operations.export import live_state
 from goowe.storage.formats import MODEL
 from tests.worker.harness import catch_up, counts, dead_letters, read, records
 
@@ -62,20 +62,16 @@ def check_against_unbroken_run(cluster, options):
 def check_journal(cluster, committed):
     """The final models equal a run of each whole journal from its first, empty snapshot."""
     admin, schemas = cluster.admin(), Schemas(cluster)
-    for partition, history in enumerate(committed):
+    for number, history in enumerate(committed):
         first, *rest = assemble(history)
         journal = [Entry.from_value(stored.sealed) for stored in rest if stored.name == "journal"]
-        life = restore(_NoSegments, Checkpoint(first, journal), partition, {})
-        assert life.task.model.learned == 0
-        assert rerun(life, journal, cluster, admin, schemas) == 0, "the journal's digests differ"
-        final = live_model(cluster, partition)
-        assert MODEL.write(life.task.model.to_arrays()) == MODEL.write(final.to_arrays()), (
-            f"partition {partition}'s model differs"
+        layout = journal[0].layout(len(committed))
+        with Recovery(Checkpoints(cluster, admin, number), layout, {}, schemas) as recovery:
+            task = recovery.load(Checkpoint(first, journal)).task
+            assert task.model.learned == 0
+            recovery.finish(journal)
+            assert recovery.differing == 0, "the journal's digests differ"
+        final = live_state(cluster, number).task.model
+        assert MODEL.write(task.model.to_arrays()) == MODEL.write(final.to_arrays()), (
+            f"model {number} differs"
         )
-
-
-class _NoSegments:
-    @staticmethod
-    def segments(names):
-        assert not names
-        return []

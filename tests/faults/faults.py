@@ -141,8 +141,8 @@ def lose_broker(site):
 def other_settings(site):
     """It joins the group and fences the owners before it finds out."""
     with Process("worker", site.cluster, *site.options, "--set", "seed=99") as worker:
-        wait_for(lambda: worker.process.poll() is not None or "partitions []" in worker.log, "the refusal")
-        assert "partitions []" in worker.log or "seed=" in worker.log, worker.log
+        wait_for(lambda: worker.process.poll() is not None or "models []" in worker.log, "the refusal")
+        assert "models []" in worker.log or "seed=" in worker.log, worker.log
 
 
 def _spoil_a_copy(site, at, expected):

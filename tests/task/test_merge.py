@@ -1,33 +1,55 @@
 import random
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from goowe.task.merge import Merger, Side
-from tests.task.driver import NOW, Record, decoder, label, raw, row
+from goowe.checkpoints.layout import Layout
+from goowe.checkpoints.merged import Waits, position_of
+from goowe.checkpoints.origins import new_merger
+from goowe.records.options import RecordOptions
+from goowe.records.raw import RawRecords
+from tests.task.driver import HOUR, NOW, Record, label, raw, row
 
 YEAR_2100 = 4_102_444_800_000 - NOW
+LAYOUT = Layout(("f", "l"), ("f", "l"))
 
 
 class Feed:
-    """A merger, with the two partitions that a broker would hold."""
+    """A merger, with the partitions that a broker would hold. Record i goes to partition `spread(i)`."""
 
-    def __init__(self, records):
-        self.left = [[record for record in records if record.side == side] for side in (0, 1)]
-        self.merger = Merger(Side(decoder().features, 0), Side(decoder().labels, 0))
+    def __init__(self, records, counts=(1, 1), spread=lambda i: i, **options):
+        self.left = {(side, lane): [] for side in (0, 1) for lane in range(counts[side])}
+        for i, record in enumerate(records):
+            self.left[record.side, spread(i) % counts[record.side]].append(record)
+        self.merger = new_merger(RecordOptions(**options), None, LAYOUT, ([0] * counts[0], [0] * counts[1]))
         self.order = []
-        for side, left in zip(self.merger.sides, self.left, strict=True):
-            side.end = len(left)
+        for (side, lane), left in self.left.items():
+            self.merger.sides[side].lanes["end"][lane] = len(left)
 
-    def fetch(self, side, count=10**6):
-        target = self.merger.sides[side]
-        records, self.left[side] = self.left[side][:count], self.left[side][count:]
-        target.add(raw(records, target.position), target.position + len(records))
+    def fetch(self, side, count=10**6, lanes=None):
+        target, parts, fetched = self.merger.sides[side], [], {}
+        for lane in range(len(target.lanes)) if lanes is None else lanes:
+            left, start = self.left[side, lane], int(target.lanes["fetched"][lane])
+            if records := left[:count]:
+                parts.append(replace(raw(records, start), partitions=np.full(len(records), lane, np.int32)))
+                self.left[side, lane], fetched[lane] = left[count:], start + len(records)
+        target.add(RawRecords.concatenate(parts), fetched)
         return self
 
     def merge(self, size=64):
         while len((step := self.merger.next_step(size)).order):
+            assert [side.decoded.keys.to_pylist() for side in step[:2]] == [
+                side.raw.keys for side in step[:2]
+            ]
             keys = [iter(step.features.raw.keys), iter(step.labels.raw.keys)]
             self.order += [next(keys[side]).decode() for side in step.order.tolist()]
+        return self.order
+
+    def fetch_at_random(self, chance):
+        while places := [place for place, left in self.left.items() if left]:
+            side, lane = chance.choice(places)
+            self.fetch(side, chance.choice([1, 2, 30]), [lane]).merge(chance.choice([4, 64]))
         return self.order
 
 
@@ -35,9 +57,18 @@ def stepped(side, key, step):
     return Record(side, key.encode(), b'{"label": 1, "_step": %d}' % step, NOW)
 
 
+def keys(records):
+    return [record.key.decode() for record in records]
+
+
 def test_the_earlier_record_goes_first_and_features_win_a_tie():
     feed = Feed([row("f1", 1), row("f3", 3), label("l1", 0, 1), label("l2", 0, 2), label("l4", 0, 4)])
     assert feed.fetch(0).fetch(1).merge() == ["f1", "l1", "l2", "f3", "l4"]
+
+
+def test_partitions_take_turns_in_a_tie():
+    records = [row(f"f{i}", 5) for i in range(9)] + [label(f"l{i}", 0, 5) for i in range(9)]
+    assert Feed(records, (3, 3)).fetch(1).fetch(0).merge() == keys(records)
 
 
 def test_a_side_waits_while_the_other_has_unread_records_and_not_after():
@@ -46,8 +77,21 @@ def test_a_side_waits_while_the_other_has_unread_records_and_not_after():
     assert feed.fetch(1).merge() == ["f1", "l2", "f5"]
 
 
-def test_an_idle_label_topic_holds_nothing_up():
-    assert Feed([row("f1", 1), row("f2", 2)]).fetch(0).merge() == ["f1", "f2"]
+def test_idle_partitions_hold_nothing_up():
+    assert Feed([row("f1", 1), row("f2", 2)], (12, 5)).fetch(0).merge() == ["f1", "f2"]
+
+
+def test_a_slow_partition_is_passed_after_a_while_but_only_by_a_part_of_the_window():
+    records = [row(f"f{i}", i * HOUR) for i in range(6)] + [label("slow", 0, 1)]
+    feed, now = Feed(records, (2, 1)).fetch(0), [0]
+    waits = Waits(feed.merger, LAYOUT, 0, None, lambda: now[0])
+    assert (feed.merge(), waits.end_if_vain(24 * HOUR)) == ([], False)
+    for _ in range(3):
+        now[0] += 10
+        waits.end_if_vain(24 * HOUR)
+        assert feed.merge() == ["f0", "f1", "f2"]
+    assert position_of(feed.merger) == ([2, 1], [0])
+    assert feed.fetch(1).merge()[3:] == ["slow", "f3", "f4", "f5"]
 
 
 @pytest.mark.parametrize("wild", [YEAR_2100, -NOW])
@@ -58,30 +102,57 @@ def test_one_wild_time_does_not_reorder_the_rest(wild):
         for each in (row(f"f{i}", wild if i == 2 else 10 * i), label(f"l{i}", 0, 10 * i + 1))
     ]
     order = Feed(records).fetch(0).fetch(1).merge()
-    assert [key for key in order if key != "f2"] == [r.key.decode() for r in records if r.key != b"f2"]
+    assert [key for key in order if key != "f2"] == [key for key in keys(records) if key != "f2"]
+
+
+def test_a_run_of_time_fields_from_the_future_does_not_hold_up_its_partition():
+    records = [row(i, i, at=NOW + (YEAR_2100 if 10 <= i < 30 else i)) for i in range(60)]
+    assert Feed(records, (2, 1), time_field="at").fetch(0).merge() == keys(records)
 
 
 def test_a_record_with_a_step_waits_for_the_step_before_it():
     feed = Feed([stepped(0, "f0", 0), stepped(1, "l0", 1), stepped(0, "f1", 2)])
-    feed.merger.sides[1].end = 0  # The transaction's marker has not reached the labels yet.
+    feed.merger.sides[1].lanes["end"] = 0  # The transaction's marker has not reached the labels yet.
     assert feed.fetch(0).merge() == ["f0"]
     assert feed.fetch(1).merge() == ["f0", "l0", "f1"]
 
 
-def test_a_step_that_is_known_to_be_missing_is_not_waited_for():
-    feed = Feed([stepped(0, "f7", 7), stepped(0, "f9", 9)])
-    assert feed.fetch(0).merge() == []
-    feed.merger.sides[0].trusted_until = 2
-    assert feed.merge() == ["f7", "f9"]
+def test_a_missing_step_is_waited_for_only_while_a_partition_may_hold_it():
+    feed = Feed([stepped(0, "f7", 7), stepped(1, "l8", 8), stepped(0, "f11", 11)], (1, 2))
+    assert (feed.fetch(0).merge(), feed.merger.waits_for_step) == ([], True)
+    feed.merger.note_written([[2], [0, 1]])
+    assert feed.merge() == []
+    assert feed.fetch(1).merge() == ["f7", "l8", "f11"]
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_a_backlog_merges_alike_however_it_is_fetched(seed):
+@pytest.mark.parametrize("counts", [(1, 1), (12, 5)])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_backlog_merges_alike_however_it_is_fetched(seed, counts):
     chance = random.Random(seed)
-    times = [YEAR_2100 if chance.random() < 0.02 else i + chance.randrange(5) for i in range(400)]
+    times = [YEAR_2100 if chance.random() < 0.02 else i // 3 + chance.randrange(5) for i in range(400)]
     records = [row(i, time) if chance.random() < 0.7 else label(i, 0, time) for i, time in enumerate(times)]
-    feed = Feed(records)
-    while any(feed.left):
-        feed.fetch(chance.randrange(2), chance.choice([1, 2, 30])).merge(chance.choice([4, 64]))
-    assert len(feed.order) == len(records)
-    assert feed.order == Feed(records).fetch(0).fetch(1).merge(1000)
+    order = Feed(records, counts).fetch_at_random(chance)
+    assert len(order) == len(records)
+    assert order == Feed(records, counts).fetch(0).fetch(1).merge(1000)
+
+
+@pytest.mark.parametrize("by", ["timestamp", "field", "step"])
+def test_records_come_out_as_they_were_sent_on_any_partitions(by):
+    chance = random.Random(by)
+    value = {
+        "timestamp": "1",
+        "field": '{{"at": {time}, "label": 1}}',
+        "step": '{{"_step": {i}, "label": 1}}',
+    }
+    records = [
+        Record(
+            chance.randrange(2),
+            b"%d" % i,
+            value[by].format(time=NOW + i, i=i).encode(),
+            NOW + (i if by == "timestamp" else 1000),
+        )
+        for i in range(600)
+    ]
+    options = {"time_field": "at", "label_time_field": "at"} if by == "field" else {}
+    feed = Feed(records, (7, 3), lambda _: chance.randrange(21), **options)
+    assert feed.fetch_at_random(chance) == keys(records)

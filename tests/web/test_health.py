@@ -14,8 +14,8 @@ class Rig:
     def __init__(self):
         self.now, self.committed, self.lag, self.copied, self.loops = 0, 0, 0, None, True
         self.model = SimpleNamespace(rows=0, learned=0)
-        life = SimpleNamespace(task=SimpleNamespace(model=self.model))
-        self.runner = SimpleNamespace(inbox=object(), life=life, table={}, last_active=0)
+        state = SimpleNamespace(task=SimpleNamespace(model=self.model))
+        self.runner = SimpleNamespace(inbox=object(), state=state, table={}, last_active=0)
         options, schemas = SimpleNamespace(repartition=None), SimpleNamespace(waiting=False)
         self.context = SimpleNamespace(options=options, schemas=schemas)
         self.worker = SimpleNamespace(context=self.context, runners={0: self.runner}, in_group=True)
@@ -60,9 +60,9 @@ def test_a_stuck_thread_is_a_stall_even_with_no_lag_but_a_long_step_is_not(rig):
 
 
 def test_a_long_recovery_waits_and_one_that_keeps_failing_stalls(rig):
-    life, rig.runner.life, rig.runner.inbox = rig.runner.life, None, None
+    life, rig.runner.state, rig.runner.inbox = rig.runner.state, None, None
     assert rig.after(LONG, lambda: rig.runner.table.update({rig.now: "a segment"})) == WAITING
-    rig.runner.life = life
+    rig.runner.state = life
     assert rig.after(LONG, lambda: setattr(rig.model, "rows", rig.now)) == WAITING
     assert rig.after(LONG, lambda: setattr(rig.model, "rows", rig.now % 10)) == STALLED
     assert "has not recovered" in rig.health.check().stalls[0]

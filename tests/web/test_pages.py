@@ -179,7 +179,7 @@ def test_a_stuck_step_fails_both_probes_and_shows_its_lag(site):
     site.flag.touch()
     send(site.cluster, "features", [("stuck", {"x": 0.5})])
     wait_for(lambda: site.probes() == (503, 503), "the stall", 60)
-    assert "Partition 0 is stuck" in site.get("/live")[1]
+    assert "Model 0 is stuck" in site.get("/live")[1]
     assert (site.metric("goowe_live"), site.metric("goowe_lag_records")) == (0, 1)
     site.flag.unlink()
     wait_for(lambda: site.probes() == (200, 200) and not site.metric("goowe_lag_records"), "the cure", 60)

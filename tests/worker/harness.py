@@ -29,6 +29,7 @@ def goowe(command, cluster, *options, fails=False):
     """Run a command to its end. Returns its standard output, or the error if it is meant to fail."""
     done = subprocess.run(
         command_line(command, cluster, *options),
+        stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
         timeout=PATIENCE,

@@ -2,23 +2,18 @@
 
 import json
 import time
-from collections import Counter
 
-from confluent_kafka.admin import NewPartitions, NewTopic
+from confluent_kafka.admin import NewTopic
 
 from goowe.kafka.topics import ensure_inputs
 from goowe.operations.status import status
+from tests.faults.hostile import send_bad_header_name
 from tests.worker.harness import (
-    Process,
     catch_up,
-    counts,
     dead_letters,
-    delete_records,
-    goowe,
     read,
     records,
     send,
-    state_ends,
     wait_for,
 )
 
@@ -65,12 +60,17 @@ def test_odd_records_codecs_and_aborted_transactions_stall_nothing(cluster):
         "features",
         [*bad, (None, {"x": 1}), (b"\xff", {"x": 1}), ("wild", {"x": 1}, 4_102_444_800_000)],
     )
+    large = b'{"x": "%s' % (b"y" * 2_400_000)
+    send(cluster, "features", [(b"large", large), (b"k" * 1_000_000, {"x": 1})], compression_type="zstd")
+    send_bad_header_name(cluster.broker, cluster.topic("features"), b"header", b'{"x": 1}')
     catch_up(cluster)
 
     predictions = read(cluster, "predictions")
     assert [each["learned"] for each in predictions[:400]] == list(range(400))
-    assert [each["key"] for each in predictions[400:]] == [b"kept", b"kept", None, b"\xff", b"wild"]
-    letters = dead_letters(cluster)
+    keys = [each["key"] and each["key"][:6] for each in predictions[400:]]
+    assert keys == [b"kept", b"kept", None, b"\xff", b"wild", b"kkkkkk", b"header"]
+    *letters, cut = dead_letters(cluster)
+    assert (cut["key"], large.startswith(cut["value"])) == (b"large", True)
     assert [(letter["key"], letter["value"]) for letter in letters] == bad
     assert all(
         letter["message"] and letter["topic"] == cluster.topic("features").encode() for letter in letters
@@ -78,9 +78,15 @@ def test_odd_records_codecs_and_aborted_transactions_stall_nothing(cluster):
     assert status(cluster)["total"]["lag"] == 0
 
 
-def test_in_a_backlog_larger_than_the_buffers_no_label_overtakes_or_trails(cluster):
-    ensure_inputs(cluster)
-    send(cluster, "features", [(key, value | {"pad": "p" * 200}, when) for key, value, when in rows(60_000)])
+def test_in_a_large_backlog_on_unlike_partitions_no_label_overtakes_or_trails(cluster):
+    create(cluster, "features", 12)
+    create(cluster, "labels", 5)
+    send(
+        cluster,
+        "features",
+        [(key, value | {"pad": "p" * 200}, when) for key, value, when in rows(60_000)],
+        partitioner="consistent_random",
+    )
     send(cluster, "labels", labels(60_000))
     catch_up(cluster, "--output-format", "json")
     assert [json.loads(value)["learned"] for *_, value, _ in records(cluster, "predictions")] == list(
@@ -111,58 +117,3 @@ def test_a_compacted_input_with_emptied_transactions_is_read(cluster):
     offsets = [each["offset"] for each in read(cluster, "predictions")]
     assert offsets[-1] == records(cluster, "features")[-1][1]
     assert len(offsets) < sent
-
-
-def test_inputs_hashed_differently_stop_the_worker_and_join_through_repartition(cluster):
-    ensure_inputs(cluster, 6)
-    send(cluster, "features", [*rows(600), (b"bad", b"{")], partitioner="consistent_random")
-    send(cluster, "labels", labels(600))
-    error = catch_up(cluster, fails=True)
-    assert all(word in error for word in ("CRC32", "murmur2", "--repartition"))
-
-    catch_up(cluster, "--repartition", 2)
-    send(cluster, "labels", labels(100, 600))
-    send(cluster, "features", rows(100, 600), partitioner="consistent_random")
-    catch_up(cluster, "--repartition", 2)
-    assert (counts(cluster)["learned"], counts(cluster)["labels"]) == (700, 700)
-    origins = {(partition, offset): key for partition, offset, key, *_ in records(cluster, "features")}
-    predictions = read(cluster, "predictions")
-    [letter] = dead_letters(cluster)
-    assert origins.pop((int(letter["partition"]), int(letter["offset"]))) == b"bad"
-    assert Counter(((each["partition"], each["offset"]), each["key"]) for each in predictions) == Counter(
-        origins.items()
-    )
-    assert Counter(each["learned"] for each in predictions).most_common(1)[0][1] == 2
-
-
-def test_unequal_partition_counts_stop_the_worker(cluster):
-    create(cluster, "features", 3)
-    create(cluster, "labels", 2)
-    assert "--repartition" in catch_up(cluster, fails=True)
-
-
-def test_partitions_added_under_a_running_worker_stop_it(cluster):
-    with Process("worker", cluster) as worker:
-        wait_for(lambda: counts(cluster), "the first checkpoint")
-        admin = cluster.admin()
-        admin.create_partitions([NewPartitions(cluster.topic("features"), 2)])[
-            cluster.topic("features")
-        ].result()
-        assert worker.process.wait(60) == 1
-        assert "grew from 1 to 2 partitions" in worker.log
-
-
-def test_inputs_deleted_behind_the_checkpoint_or_another_learner_stop_the_worker(cluster, tmp_path):
-    ensure_inputs(cluster)
-    send(cluster, "features", rows(10))
-    catch_up(cluster, "--learner", "goowe")
-    before = state_ends(cluster)
-    assert "members=10, not 3" in catch_up(cluster, "--set", "members=3", fails=True)
-    assert "without --drop" in catch_up(cluster, "--drop", "x", fails=True)
-    send(cluster, "features", rows(10, 10))
-    delete_records(cluster, "features", 15)
-    error = catch_up(cluster, fails=True)
-    assert "retention" in error
-    assert "--at-snapshot" in error
-    assert state_ends(cluster) == before
-    goowe("export", cluster, "--at-snapshot", "-o", tmp_path / "model")

@@ -10,12 +10,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from goowe.kafka.groups import Ticket
+from goowe.errors import GooweError
+from goowe.kafka.groups import GroupMetadata, check_metadata_format
 from goowe.kafka.topics import ensure_inputs
 from goowe.worker.faust import overrides as faust_overrides
 from tests.worker.harness import PATIENCE, command_line, counts, send, wait_for
 
-OURS = {"_fetch_batches", "_steer", "_batches", "ticket", "check_group"}
+OURS = {"_fetch_batches", "group_metadata", "check_group"}
 OVERRIDES = [
     (owner, name)
     for _, owner in inspect.getmembers(faust_overrides, inspect.isclass)
@@ -37,13 +38,19 @@ def test_each_override_replaces_a_method_and_takes_its_arguments(owner, name):
     assert inspect.iscoroutinefunction(ours) == inspect.iscoroutinefunction(theirs)
 
 
-def test_a_ticket_is_written_as_confluent_kafka_writes_its_own(cluster):
+def test_group_metadata_is_written_as_confluent_kafka_writes_its_own(cluster, monkeypatch):
     ensure_inputs(cluster)
     consumer = cluster.consumer(group_id=cluster.name)
     consumer.subscribe([cluster.topic("features")])
     wait_for(lambda: consumer.poll(0.1) or consumer.assignment(), "the assignment", 60)
-    assert consumer.consumer_group_metadata() == Ticket(cluster.name, 1, consumer.memberid()).metadata()
+    assert (
+        consumer.consumer_group_metadata() == GroupMetadata(cluster.name, 1, consumer.memberid()).to_bytes()
+    )
     consumer.close()
+    check_metadata_format(cluster)
+    monkeypatch.setattr(GroupMetadata, "to_bytes", lambda _: b"CGMDv1")
+    with pytest.raises(GooweError, match="format that goowe does not know"):
+        check_metadata_format(cluster)
 
 
 def test_a_worker_stays_in_its_group_past_aiokafkas_limit_on_idleness(cluster):

@@ -14,6 +14,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 
 from goowe.kafka.topics import ensure_inputs
 from goowe.model.model import Model
+from goowe.storage.formats import MODEL
 from tests.worker.harness import Process, catch_up, counts, goowe, read, send, wait_for
 
 STREAM = ["sea", "--limit", 3000]
@@ -30,7 +31,7 @@ def labels_of(cluster):
 
 def test_a_replay_gives_the_predictions_of_evaluate_and_again_after_a_reset(cluster, tmp_path):
     source = [*STREAM, "--label-delay", 700]
-    goowe("replay", cluster, *source)
+    goowe("replay", cluster, *source, "--partitions", 12)
     catch_up(cluster)
     expected = evaluated(*source, "--save", tmp_path / "offline")
     assert labels_of(cluster) == expected
@@ -44,7 +45,8 @@ def test_a_replay_gives_the_predictions_of_evaluate_and_again_after_a_reset(clus
     total = json.loads(goowe("status", cluster, "--json"))["total"]
     assert (total["lag"], total["learned"], total["pending"], total["workers"]) == (0, 3000, 0, 0)
     goowe("export", cluster, "-o", tmp_path / "live")
-    assert (tmp_path / "live").read_bytes() == (tmp_path / "offline").read_bytes()
+    live, offline = (MODEL.write(Model.load(tmp_path / name).to_arrays()) for name in ("live", "offline"))
+    assert live == offline
 
     assert "goowe reset" in goowe("replay", cluster, "led", "--limit", 10, fails=True)
     goowe("reset", cluster, "--inputs", "--yes")
@@ -55,7 +57,7 @@ def test_a_replay_gives_the_predictions_of_evaluate_and_again_after_a_reset(clus
 
 def test_a_worker_started_first_and_killed_on_the_way_gives_the_same_predictions(cluster):
     source, options = [*STREAM, "--label-delay", 100], ["--learner", "goowe"]
-    with Process("worker", cluster, *options, "--session-timeout", "3s") as worker:
+    with Process("worker", cluster, *options, "--partitions", 5, "--session-timeout", "3s") as worker:
         wait_for(lambda: counts(cluster), "the first checkpoint")
         with Process("replay", cluster, *source, "--rate", 1000) as replay:
             wait_for(lambda: counts(cluster)["learned"] > 600, "some labels")

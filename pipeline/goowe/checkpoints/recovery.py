@@ -1,145 +1,128 @@
-"""Brings a task back from its snapshot and journal."""
+"""Brings a task back from its snapshot and journal, and keeps it up with what its owner commits."""
 
-import logging
+import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from typing import Self
 
-from confluent_kafka.admin import AdminClient
+import numpy as np
 
-from goowe.checkpoints.origins import decoders
-from goowe.checkpoints.store import Checkpoint, Checkpoints, Entry, Position
+from goowe.checkpoints.layout import Layout
+from goowe.checkpoints.rerun import Rerun, check_inputs
+from goowe.checkpoints.state import TaskState, restore
+from goowe.checkpoints.store import Checkpoint, Checkpoints, Entry, Stored, entry_of, is_snapshot
+from goowe.checkpoints.upgrade import CommittedLetters
 from goowe.errors import GooweError
-from goowe.kafka.groups import topic_ids
-from goowe.kafka.ranges import read_range
-from goowe.kafka.settings import Cluster
-from goowe.kafka.topics import end_offsets, start_offsets
 from goowe.records.framing import SchemaLookup
-from goowe.records.raw import RawRecords
-from goowe.storage.archive import from_json_array, json_array
-from goowe.storage.envelope import UnreadableError
+from goowe.storage.archive import Arrays
 from goowe.storage.formats import SNAPSHOT
-from goowe.task.inputs import MergedBatch, SideRecords
+from goowe.task.inputs import DeadLetter
 from goowe.task.join.segments import SegmentTable
-from goowe.task.merge import NO_RECORDS
-from goowe.task.task import Snapshot, Task, segments_of
 
-log = logging.getLogger(__name__)
-
-START_AGAIN = (
-    "To go on from what is there, save the model with `goowe export --at-snapshot`, and start workers "
-    "from it with --warm-start under another --name."
-)
+_LONG_JOURNAL = 100_000  # Records. To load the snapshot after so many is quicker than to take them again.
 
 
-@dataclass
-class Life:
-    """A task, with where it stands in its inputs and where its stored state begins."""
+class Recovery:
+    """`state` is the task as last committed, once `load` and `finish` have run. It needs `close`."""
 
-    task: Task
-    partition: int
-    inputs: dict[str, str]  # The feature and the label topic, each with its id.
-    repartitioned: bool
-    position: Position
-    snapshot_offset: int = 0
-    segment_offsets: dict[str, int] = field(default_factory=dict)
+    def __init__(
+        self, store: Checkpoints, layout: Layout, table: SegmentTable, schemas: SchemaLookup
+    ) -> None:
+        self.store, self.table = store, table
+        self.state: TaskState | None = None
+        self.steps = 0  # Of the journal, since the snapshot.
+        self.seconds = 0.0  # That they took.
+        self.migrated = False
+        self._layout, self._schemas = layout, schemas
+        self._rerun: Rerun | None = None
+        self._letters: CommittedLetters | None = None
 
-    def pack(self, snapshot: Snapshot) -> bytes:
-        place = {
-            "inputs": list(self.inputs.items()),
-            "repartitioned": self.repartitioned,
-            "at": self.position,
-        }
-        return SNAPSHOT.write(snapshot.arrays | {"place": json_array(place)})
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.store.close()
+        if self._rerun is not None:
+            self._rerun.close()
+
+    @property
+    def differing(self) -> int:
+        """How many steps gave other probabilities than when they were committed."""
+        return self._rerun.differing if self._rerun else 0
+
+    @property
+    def unreported(self) -> list[DeadLetter]:
+        """Dead letters that an earlier release did not make, and which the next commit must hold."""
+        return self._letters.unreported if self._letters else []
+
+    def load(self, checkpoint: Checkpoint) -> TaskState:
+        """The task at its snapshot."""
+        saved = frozenset(self.state.segment_offsets if self.state else ())
+        self.state = self._letters = None
+        if self._rerun is not None:
+            self._rerun.close()
+        state = restore(self.store, checkpoint.snapshot, self._layout, self.table, saved)
+        if tuple(state.topic_ids) != self._layout.inputs:
+            raise GooweError(
+                f"The checkpoint of model {state.number} reads {' and '.join(state.topic_ids)}, not "
+                f"{' and '.join(self._layout.inputs)}. Give the same options as before, or another --name."
+            )
+        self.migrated = any(entry.migrated for entry in checkpoint.journal)
+        if self.migrated:
+            self._letters = CommittedLetters(state, checkpoint.journal, self.store.cluster, self.store.admin)
+        self._rerun = Rerun(state, self.store.cluster, self._schemas, self._letters)
+        self.state, self.steps, self.seconds = state, 0, 0.0
+        return state
+
+    def finish(self, journal: list[Entry]) -> None:
+        """Take the journal that follows the loaded snapshot."""
+        self.check(journal)
+        self.take(journal)
+
+    def check(self, journal: list[Entry]) -> None:
+        assert self.state is not None
+        end = journal[-1].end if journal else self.state.position
+        check_inputs(self.state, self.store.cluster, self.store.admin, end)
+
+    def take(self, entries: Iterable[Entry]) -> None:
+        assert self._rerun is not None
+        started = time.thread_time()
+        for entry in entries:
+            self._rerun.take(entry)
+            self.steps += entry.start != entry.end
+        self.seconds += time.thread_time() - started
+
+    def follow(self) -> None:
+        """Take what has been committed since."""
+        news = [each if is_snapshot(each) else entry_of(each) for each in self.store.news()]
+        snapshots = [place for place, each in enumerate(news) if isinstance(each, Stored)]
+        before = news[: max(snapshots, default=0)]
+        far_behind = sum(len(each.order) for each in before if isinstance(each, Entry)) > _LONG_JOURNAL
+        for each in news[len(before) :] if far_behind else news:
+            if isinstance(each, Entry):
+                self.take([each])
+            elif far_behind or not self._reaches(each):
+                self.load(Checkpoint(each, []))
+
+    def _reaches(self, snapshot: Stored) -> bool:
+        """Whether taking the steps again has led to this very snapshot. If so, it counts as loaded."""
+        assert self.state is not None and self._rerun is not None
+        theirs, task = SNAPSHOT.read(snapshot.sealed), self.state.task
+        state = TaskState.placed(task, theirs, self._layout, self.store.number, snapshot.offset)
+        if (
+            self.differing
+            or state.position != self.state.position
+            or not _same(task.snapshot().arrays, theirs)
+        ):
+            return False
+        self.state = self._rerun.state = state
+        self.steps, self.seconds = 0, 0.0
+        return True
 
 
-def restore(store: Checkpoints, checkpoint: Checkpoint, partition: int, table: SegmentTable) -> Life:
-    """The task as it was at its snapshot."""
-    arrays = SNAPSHOT.read(checkpoint.snapshot.sealed)
-    offsets = {}
-    for stored, segment in store.segments(segments_of(arrays)):
-        table[stored.name], offsets[stored.name] = segment, stored.offset
-    task, place = Task.restore(arrays, table), from_json_array(arrays["place"])
-    inputs, position = dict(place["inputs"]), tuple(place["at"])
-    return Life(
-        task, partition, inputs, place["repartitioned"], position, checkpoint.snapshot.offset, offsets
+def _same(ours: Arrays, theirs: Arrays) -> bool:
+    return ours.keys() == theirs.keys() - {"place"} and all(
+        np.asarray(array).tobytes() == theirs[name].tobytes() for name, array in ours.items()
     )
-
-
-def rerun(
-    life: Life, journal: list[Entry], cluster: Cluster, admin: AdminClient, schemas: SchemaLookup
-) -> int:
-    """Take the journalled steps again, with the outputs thrown away. Returns how many outputs differed."""
-    end = journal[-1].end if journal else life.position
-    _check_inputs(life, admin, end)
-    readers = [
-        _Rereader(read_range(cluster, topic, life.partition, start, stop))
-        for topic, start, stop in zip(life.inputs, life.position, end, strict=True)
-    ]
-    decode = decoders(life.task.model.options, schemas, life.repartitioned)
-    differing = 0
-    for entry in journal:
-        if entry.start != life.position:
-            raise UnreadableError("is damaged: its journal has a gap")
-        raws = [reader.take_below(offset) for reader, offset in zip(readers, entry.end, strict=True)]
-        labels = int(entry.order.sum())
-        if [len(raw) for raw in raws] != [len(entry.order) - labels, labels]:
-            raise GooweError(
-                f"Records of {' or '.join(life.inputs)} [{life.partition}] that were learned after the last "
-                "snapshot have since been compacted away, so the model cannot be rebuilt exactly. "
-                + START_AGAIN
-            )
-        if len(entry.order):
-            features, labelled = (
-                SideRecords(read(raw), raw.offsets, raw) for read, raw in zip(decode, raws, strict=True)
-            )
-            differing += life.task.step(MergedBatch(features, labelled, entry.order)).digest != entry.digest
-        if life.task.join.counts != entry.summary["join"]:
-            raise GooweError(
-                f"The records of {' and '.join(life.inputs)} [{life.partition}] do not read as they did when "
-                "they were committed. Give the same --registry as then. Nothing was overwritten."
-            )
-        life.position = entry.end
-    if differing:
-        log.warning(
-            "Partition %d: %d of %d journalled steps gave other probabilities than before. The counts are "
-            "exact, but this build or kind of CPU rounds differently.",
-            *(life.partition, differing, len(journal)),
-        )
-    return differing
-
-
-class _Rereader:
-    def __init__(self, batches: Iterable[RawRecords]) -> None:
-        self._batches = iter(batches)
-        self._rest = NO_RECORDS
-
-    def take_below(self, offset: int) -> RawRecords:
-        parts = [self._rest]
-        while not len(parts[-1]) or parts[-1].offsets[-1] < offset - 1:
-            if (batch := next(self._batches, None)) is None:
-                break
-            parts.append(batch)
-        cut = int(parts[-1].offsets.searchsorted(offset))
-        parts[-1], self._rest = parts[-1][:cut], parts[-1][cut:]
-        return RawRecords.concatenate(parts)
-
-
-def records_gone(topic: str, partition: int, offset: int) -> GooweError:
-    return GooweError(
-        f"The checkpoint goes on from offset {offset} of {topic} [{partition}], which Kafka no longer has: "
-        f"the records were deleted, probably by retention. Lengthen the topic's retention. {START_AGAIN}"
-    )
-
-
-def _check_inputs(life: Life, admin: AdminClient, end: Position) -> None:
-    ids = topic_ids(admin, life.inputs)
-    for topic, known in life.inputs.items():
-        if ids.get(topic) != known:
-            raise GooweError(
-                f"{topic} was deleted or replaced after the checkpoint was written. {START_AGAIN}"
-            )
-    places = [(topic, life.partition) for topic in life.inputs]
-    starts, ends = start_offsets(admin, places), end_offsets(admin, places, committed=False)
-    for place, first, last in zip(places, life.position, end, strict=True):
-        if first < starts[place] or last > ends[place]:
-            raise records_gone(*place, first)

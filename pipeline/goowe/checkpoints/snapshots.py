@@ -2,18 +2,20 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any
 
 from confluent_kafka import KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient
 
-from goowe.checkpoints.recovery import Life
+from goowe.checkpoints.state import TaskState
 from goowe.checkpoints.store import Record, segment_records, snapshot_records
+from goowe.kafka.failures import is_fatal
 from goowe.kafka.settings import STATE, Cluster
-from goowe.kafka.topics import end_offsets
-from goowe.kafka.transactions import Outgoing, is_hopeless
+from goowe.kafka.topics import end_offsets, topic_config
+from goowe.kafka.transactions import Outgoing
 from goowe.task.task import segments_of
 
 log = logging.getLogger(__name__)
@@ -21,64 +23,90 @@ log = logging.getLogger(__name__)
 _LONGEST_WAIT = 25  # Seconds from a step to its snapshot.
 _MOST_WORK = 2.5  # Seconds of steps that a recovery may have to take again.
 _WORK_PER_COST = 10  # A large model is saved less often, so that snapshots take a tenth of the time at most.
+_KAFKAS_RETENTION = 7 * 86_400_000
+_FOR_EVER = 1 << 62
 
 
 def outgoing(topic: str, partition: int, records: list[Record]) -> Outgoing:
     return Outgoing(topic, partition, [key for key, _ in records], [value for _, value in records])
 
 
-class Snapshots:
-    def __init__(self, cluster: Cluster, admin: AdminClient, life: Life) -> None:
-        self._admin, self._life = admin, life
-        self._places = [(cluster.topic(kind), life.partition) for kind in STATE]
-        self._needed_from = [life.snapshot_offset, min(life.segment_offsets.values(), default=0)]
-        self._first_step: float | None = None
-        self._work = self._cost = 0.0
+def shortest_retention(admin: AdminClient, topics: Iterable[str]) -> int:
+    """In milliseconds; Kafka's default where ACLs hide it."""
+    with suppress(KafkaException):
+        kept = [int(topic_config(admin, topic).get("retention.ms") or _KAFKAS_RETENTION) for topic in topics]
+        return min((each for each in kept if each >= 0), default=_FOR_EVER)
+    return _KAFKAS_RETENTION
 
-    def note_step(self, seconds: float) -> None:
-        self._first_step = self._first_step or time.monotonic()
+
+class Snapshots:
+    def __init__(
+        self,
+        cluster: Cluster,
+        admin: AdminClient,
+        state: TaskState,
+        size_limit: int,
+        retention: int = _FOR_EVER,
+    ) -> None:
+        self.trim_error: str | None = None  # Why old state cannot be deleted.
+        self._admin, self._state, self._size_limit, self._retention = admin, state, size_limit, retention
+        self._places = [(cluster.topic(kind), state.number) for kind in STATE]
+        self._needed_from = [state.snapshot_offset, min(state.segment_offsets.values(), default=0)]
+        self._due_at: float | None = None
+        self._work = self._cost = self._taken_at = 0.0
+
+    def note_step(self, seconds: float, oldest_timestamp: int | None = None) -> None:
+        self._due_at = self._due_at or time.monotonic() + _LONGEST_WAIT
         self._work += seconds
+        if oldest_timestamp is not None and 1000 * time.time() - oldest_timestamp > 0.9 * self._retention:
+            # Kafka may delete such records at any moment, and the journal is of no use without them.
+            self._due_at = min(self._due_at, self._taken_at + _WORK_PER_COST * self._cost)
 
     @property
     def behind(self) -> bool:
-        return self._first_step is not None
+        return self._due_at is not None
 
     @property
     def due(self) -> bool:
-        return self._first_step is not None and (
-            time.monotonic() - self._first_step >= _LONGEST_WAIT
-            or self._work >= max(_MOST_WORK, _WORK_PER_COST * self._cost)
+        return self._due_at is not None and (
+            time.monotonic() >= self._due_at or self._work >= max(_MOST_WORK, _WORK_PER_COST * self._cost)
         )
 
     def take(self) -> tuple[list[Outgoing], Callable[[], None]]:
         """The records of a snapshot, and what to call once they are committed."""
-        life = self._life
+        state, limit, started = self._state, self._size_limit, time.monotonic()
         # We are the only writer, so what we write next lies at or after these.
         ends = end_offsets(self._admin, self._places, committed=False)
         checkpoints, pending = self._places
-        started = time.monotonic()
-        snapshot = life.task.snapshot()
-        chunks = snapshot_records(life.pack(snapshot))
-        self._first_step, self._work, self._cost = None, 0.0, time.monotonic() - started
-        segments = [record for item in snapshot.new_segments.items() for record in segment_records(*item)]
-
-        life.segment_offsets = {
-            name: life.segment_offsets.get(name, ends[pending]) for name in segments_of(snapshot.arrays)
+        snapshot = state.task.snapshot()
+        state.segment_offsets = {
+            name: state.segment_offsets.get(name, ends[pending]) for name in segments_of(snapshot.arrays)
         }
+        chunks = snapshot_records(state.pack(snapshot.arrays), limit)
+        self._taken_at = time.monotonic()
+        self._due_at, self._work, self._cost = None, 0.0, self._taken_at - started
+        segments = [
+            record for item in snapshot.new_segments.items() for record in segment_records(*item, limit)
+        ]
+
         # The snapshot before this one is kept, for whoever is reading it now.
         keep_from = [
             TopicPartition(*place, at) for place, at in zip(self._places, self._needed_from, strict=True)
         ]
-        self._needed_from = [ends[checkpoints], min(life.segment_offsets.values(), default=ends[pending])]
+        self._needed_from = [ends[checkpoints], min(state.segment_offsets.values(), default=ends[pending])]
         return [outgoing(*pending, segments), outgoing(*checkpoints, chunks)], lambda: self._trim(keep_from)
 
     def _trim(self, keep_from: list[TopicPartition]) -> None:
         # Deletion is not fenced, so it may only follow a commit. If it fails, the next one makes up for it.
-        for answer in self._admin.delete_records(keep_from).values():
-            answer.add_done_callback(_report_refusal)
+        answers = list(self._admin.delete_records(keep_from).values())
+        for answer in answers:
+            answer.add_done_callback(lambda _: self._note_trim(answers))
 
-
-def _report_refusal(answer: Future[Any]) -> None:
-    error = answer.exception()
-    if isinstance(error, KafkaException) and is_hopeless(error):
-        log.warning("Old checkpoints cannot be deleted, so their topics will grow: %s", error.args[0].str())
+    def _note_trim(self, answers: list[Future[Any]]) -> None:
+        if not all(answer.done() for answer in answers):
+            return
+        errors = [answer.exception() for answer in answers]
+        refusals = (e.args[0].str() for e in errors if isinstance(e, KafkaException) and is_fatal(e))
+        known, self.trim_error = self.trim_error, next(refusals, None)
+        if self.trim_error not in (None, known):
+            log.warning("Old checkpoints cannot be deleted, so their topics will grow: %s", self.trim_error)

@@ -1,9 +1,10 @@
 """The records of the checkpoint and pending topics: how they are written, and how they are read back."""
 
 import base64
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import dropwhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,17 +12,19 @@ import pyarrow as pa
 from confluent_kafka.admin import AdminClient
 from numpy.typing import NDArray
 
+from goowe.checkpoints.layout import Layout, Position
 from goowe.errors import GooweError
-from goowe.kafka.ranges import read_range
+from goowe.kafka.ranges import BufferedReader, read_range
 from goowe.kafka.settings import Cluster
-from goowe.kafka.topics import end_offsets, start_offsets
+from goowe.kafka.topics import LARGEST_BATCH, end_offsets, partition_counts, start_offsets
+from goowe.records.raw import NO_RECORDS, RawRecords
 from goowe.storage.envelope import UnreadableError
 from goowe.storage.formats import JOURNAL_ENTRY, SEGMENT
+from goowe.task.inputs import MergedBatch
 
-_CHUNK_BYTES = 900_000
-_JOURNAL, _SNAPSHOT = b"journal", "snapshot"
+_JOURNAL, _SNAPSHOT = "journal", "snapshot"
+_KEY_BYTES = 128
 
-Position = tuple[int, int]  # The next offsets of the feature and the label partition.
 Record = tuple[bytes, bytes]
 
 
@@ -31,43 +34,98 @@ class Entry:
 
     start: Position
     end: Position
-    order: NDArray[np.bool_]
+    order: NDArray[np.bool_]  # True where the next record is a label.
+    partitions: NDArray[np.int32]  # Of the features, then of the labels. Empty with one partition of each.
+    unread: NDArray[np.bool_]  # Likewise, true for a record that could not be read. Empty if all could.
     digest: int
     summary: dict[str, Any]
+    migrated: bool = False  # An earlier release took this step, and may have read or joined in another way.
 
-    def to_record(self) -> Record:
+    @classmethod
+    def of(
+        cls,
+        start: Position,
+        end: Position,
+        summary: dict[str, Any],
+        step: MergedBatch | None = None,
+        digest: int = 0,
+    ) -> "Entry":
+        order = unread = np.empty(0, np.bool_)
+        partitions = NO_RECORDS.partitions
+        if step is not None:
+            features, labels, order = step.features, step.labels, step.order
+            if max(map(len, end)) > 1:
+                partitions = np.concatenate(
+                    [(side.raw or NO_RECORDS).partitions for side in (features, labels)]
+                )
+            if faults := [*features.decoded.faults, *(len(features) + at for at in labels.decoded.faults)]:
+                unread = np.zeros(len(order), np.bool_)
+                unread[faults] = True
+        return cls(start, end, order, partitions, unread, digest, summary)
+
+    def to_records(self, size_limit: int = LARGEST_BATCH) -> list[Record]:
         fields = {
             "start": self.start,
             "end": self.end,
             "records": len(self.order),
-            "order": base64.b64encode(np.packbits(self.order).tobytes()).decode(),
+            "order": _pack_bits(self.order),
+            "unread": _pack_bits(self.unread),
+            "partitions": _pack_partitions(self.partitions),
             "digest": self.digest,
             "summary": self.summary,
+            "migrated": self.migrated,
         }
-        return _JOURNAL, JOURNAL_ENTRY.write(fields)
+        return _chunks(_JOURNAL, JOURNAL_ENTRY.write(fields), size_limit)
 
     @classmethod
     def from_value(cls, value: bytes) -> "Entry":
         fields = JOURNAL_ENTRY.read(value)
-        bits = np.frombuffer(base64.b64decode(fields["order"]), np.uint8)
-        order = np.unpackbits(bits, count=fields["records"]).view(np.bool_)
-        return cls(tuple(fields["start"]), tuple(fields["end"]), order, fields["digest"], fields["summary"])
+        order, unread = (_unpack_bits(fields[name], fields["records"]) for name in ("order", "unread"))
+        start, end = tuple(fields["start"]), tuple(fields["end"])
+        partitions = _unpack_partitions(fields["partitions"], len(order))
+        return cls(
+            start, end, order, partitions, unread, fields["digest"], fields["summary"], fields["migrated"]
+        )
+
+    def layout(self, models: int) -> Layout:
+        about = self.summary
+        return Layout(tuple(about["sources"]), tuple(about["inputs"]), models, about["models_by"])
 
 
-def _chunks(name: str, sealed: bytes) -> list[Record]:
-    starts = range(0, len(sealed), _CHUNK_BYTES)
+def _pack_bits(bits: NDArray[np.bool_]) -> str:
+    return base64.b64encode(np.packbits(bits).tobytes()).decode()
+
+
+def _unpack_bits(text: str, count: int) -> NDArray[np.bool_]:
+    packed = np.frombuffer(base64.b64decode(text), np.uint8)
+    return np.unpackbits(packed, count=count if text else 0).view(np.bool_)
+
+
+def _pack_partitions(partitions: NDArray[np.int32]) -> str:
+    narrow = partitions.astype(np.min_scalar_type(partitions.max(initial=0)).newbyteorder("<"))
+    return base64.b64encode(narrow.tobytes()).decode()
+
+
+def _unpack_partitions(text: str, records: int) -> NDArray[np.int32]:
+    packed = base64.b64decode(text)
+    return np.frombuffer(packed, f"<u{len(packed) // records if packed else 1}").astype(np.int32)
+
+
+def _chunks(name: str, sealed: bytes, size_limit: int) -> list[Record]:
+    size = min(size_limit, LARGEST_BATCH) - _KEY_BYTES
+    starts = range(0, len(sealed), size)
     return [
-        (f"{name} {number}/{len(starts)}".encode(), sealed[start : start + _CHUNK_BYTES])
+        (f"{name} {number}/{len(starts)}".encode(), sealed[start : start + size])
         for number, start in enumerate(starts, 1)
     ]
 
 
-def snapshot_records(packed: bytes) -> list[Record]:
-    return _chunks(_SNAPSHOT, packed)
+def snapshot_records(packed: bytes, size_limit: int = LARGEST_BATCH) -> list[Record]:
+    return _chunks(_SNAPSHOT, packed, size_limit)
 
 
-def segment_records(name: str, segment: pa.RecordBatch) -> list[Record]:
-    return _chunks(name, SEGMENT.write(segment))
+def segment_records(name: str, segment: pa.RecordBatch, size_limit: int = LARGEST_BATCH) -> list[Record]:
+    return _chunks(name, SEGMENT.write(segment), size_limit)
 
 
 class Stored(NamedTuple):
@@ -93,14 +151,30 @@ def assemble(records: Iterable[tuple[int, bytes | None, bytes | None]]) -> Itera
         yield Stored(name, first, b"".join(parts))
 
 
+def _flat(batches: Iterable[RawRecords]) -> Iterator[tuple[int, bytes | None, bytes | None]]:
+    for raw in batches:
+        yield from zip(raw.offsets.tolist(), raw.keys, raw.values, strict=True)
+
+
+def _is_later_chunk(record: tuple[int, bytes | None, bytes | None]) -> bool:
+    place = (record[1] or b"").partition(b" ")[2]
+    return bool(place) and not place.startswith(b"1/")
+
+
+def skip_command(cluster: Cluster, *options: str) -> str:
+    """What gets a stopped pipeline going again."""
+    return f"`{' '.join(['goowe skip --broker', cluster.broker, '--name', cluster.name, *options])}`"
+
+
 @contextmanager
-def naming_checkpoint(cluster: Cluster, partition: int) -> Iterator[None]:
+def naming_checkpoint(cluster: Cluster, number: int) -> Iterator[None]:
     try:
         yield
     except UnreadableError as error:
+        way_on = f" {skip_command(cluster)} goes on from the last snapshot that is whole."
         raise GooweError(
-            f"The checkpoint in {cluster.topic('checkpoints')} [{partition}] {error}. Nothing was "
-            "overwritten; `goowe reset` or another --name starts afresh."
+            f"The checkpoint in {cluster.topic('checkpoints')} [{number}] {error}. Nothing was overwritten."
+            + (way_on if "damaged" in str(error) else "")
         ) from error
 
 
@@ -109,62 +183,104 @@ class Checkpoint(NamedTuple):
     journal: list[Entry]
 
 
+def is_snapshot(stored: Stored) -> bool:
+    return stored.name == _SNAPSHOT
+
+
+def entry_of(stored: Stored) -> Entry:
+    if stored.name != _JOURNAL:
+        raise UnreadableError(f"is damaged: goowe did not write its record at offset {stored.offset}")
+    try:
+        return Entry.from_value(stored.sealed)
+    except UnreadableError as error:
+        raise UnreadableError(f"{error} (at offset {stored.offset})") from error
+
+
 class Checkpoints:
-    """One partition's stored state. Its owner, who has fenced all others, waits for aborts to finish."""
+    """One model's stored state."""
 
-    def __init__(self, cluster: Cluster, admin: AdminClient, partition: int, owner: bool = False) -> None:
-        self._cluster, self._admin, self._partition, self._owner = cluster, admin, partition, owner
+    def __init__(self, cluster: Cluster, admin: AdminClient, number: int) -> None:
+        self.cluster, self.admin, self.number = cluster, admin, number
+        self.fenced = False  # Set by its owner, who has ended all other writers and waits for their aborts.
+        self._reader: BufferedReader | None = None
+        self._read_up_to = 0
 
-    def _range(self, kind: str) -> tuple[int, int]:
-        place = (self._cluster.topic(kind), self._partition)
-        end = end_offsets(self._admin, [place], committed=not self._owner)[place]
-        return start_offsets(self._admin, [place])[place], end
+    def _end(self, kind: str) -> int:
+        place = (self.cluster.topic(kind), self.number)
+        return end_offsets(self.admin, [place], committed=not self.fenced)[place]
+
+    def _start(self, kind: str) -> int:
+        place = (self.cluster.topic(kind), self.number)
+        return start_offsets(self.admin, [place])[place]
 
     def _read(self, kind: str, start: int, end: int) -> Iterator[Stored]:
-        batches = read_range(self._cluster, self._cluster.topic(kind), self._partition, start, end, 64)
-        return assemble(
-            record
-            for raw in batches
-            for record in zip(raw.offsets.tolist(), raw.keys, raw.values, strict=True)
-        )
+        batches = read_range(self.cluster, self.cluster.topic(kind), self.number, start, end)
+        return assemble(dropwhile(_is_later_chunk, _flat(batches)))
+
+    def everything(self) -> Iterator[Stored]:
+        return self._read("checkpoints", self._start("checkpoints"), self._end("checkpoints"))
 
     def latest(self) -> Checkpoint | None:
         """The last snapshot and the journal after it, or None where nothing was ever committed."""
-        start, end = self._range("checkpoints")
+        start, end = self._start("checkpoints"), self._end("checkpoints")
         snapshot, after = None, list[Stored]()
         for stored in self._read("checkpoints", start, end):
-            if stored.name == _SNAPSHOT:
+            if is_snapshot(stored):
                 snapshot, after = stored, []
             else:
                 after.append(stored)
+        self.close()
+        self._read_up_to = end
         if snapshot is None:
             if start or after:
                 raise UnreadableError("is damaged: its snapshot is missing")
             return None
-        if any(stored.name != _JOURNAL.decode() for stored in after):
-            raise UnreadableError("is damaged: it holds a record that this release of goowe did not write")
-        return Checkpoint(snapshot, [Entry.from_value(stored.sealed) for stored in after])
+        if not after:
+            raise UnreadableError("is damaged: its snapshot has no journal entry")
+        return Checkpoint(snapshot, list(map(entry_of, after)))
+
+    def news(self) -> list[Stored]:
+        """What has been committed since `latest` or the last call. It needs `close`."""
+        place, end = (self.cluster.topic("checkpoints"), self.number), self._end("checkpoints")
+        self._reader = self._reader or BufferedReader(self.cluster, {place: self._read_up_to})
+        return list(assemble(_flat(self._reader.read(place, end))))
+
+    def close(self) -> None:
+        if self._reader is not None:
+            self._reader.close()
+            self._reader = None
 
     def last_entry(self) -> Entry | None:
         """The last journal entry, found without reading the snapshots before it."""
-        start, end = self._range("checkpoints")
+        start, end = self._start("checkpoints"), self._end("checkpoints")
         reach = 2
         while True:
-            found = [
-                s for s in self._read("checkpoints", max(start, end - reach), end) if s.name == "journal"
-            ]
+            found = [s for s in self._read("checkpoints", max(start, end - reach), end) if s.name == _JOURNAL]
             if found:
-                return Entry.from_value(found[-1].sealed)
+                return entry_of(found[-1])
             if end - reach <= start:
                 return None
             reach *= 16
 
-    def segments(self, names: Collection[str]) -> Iterator[tuple[Stored, pa.RecordBatch]]:
-        missing = set(names)
-        for stored in self._read("pending", *self._range("pending")) if missing else ():
-            if stored.name in missing:
+    def segments(self, firsts: Mapping[str, int]) -> Iterator[tuple[Stored, pa.RecordBatch]]:
+        """Those named in `firsts`, each of which lies at or after its offset there."""
+        if not (missing := set(firsts)):
+            return
+        start = max(min(firsts.values()), self._start("pending"))
+        for stored in self._read("pending", start, self._end("pending")):
+            if stored.name in missing and stored.offset >= firsts[stored.name]:
                 missing.remove(stored.name)
                 yield stored, SEGMENT.read(stored.sealed)
-        if missing:
-            topic = self._cluster.topic("pending")
-            raise UnreadableError(f"is damaged: {topic} lacks {len(missing)} segment(s) of its pending rows")
+            if not missing:
+                return
+        topic = self.cluster.topic("pending")
+        raise UnreadableError(f"is damaged: {topic} lacks {len(missing)} of its segments")
+
+
+def last_entries(cluster: Cluster, admin: AdminClient) -> Iterator[Entry | None]:
+    """Each model's; none if no worker has run under this name."""
+    topic = cluster.topic("checkpoints")
+    for number in range(partition_counts(admin, [topic]).get(topic, 0)):
+        with naming_checkpoint(cluster, number):
+            entry = Checkpoints(cluster, admin, number).last_entry()
+        yield entry

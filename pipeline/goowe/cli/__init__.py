@@ -21,6 +21,7 @@ COMMANDS = [
     "tail",
     "status",
     "redrive",
+    "skip",
     "reset",
     "export",
     "evaluate",

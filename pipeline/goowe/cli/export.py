@@ -21,13 +21,14 @@ def command(
     """Save a worker's live model, for Python or for --warm-start."""
     import json
 
-    from goowe.operations.export import live_model
+    from goowe.operations.export import live_state, save
 
     if output is None and trees is None:
         raise click.UsageError("Give --output FILE, --trees FILE or both.")
-    model = live_model(cluster, partition, at_snapshot)
+    state = live_state(cluster, partition, at_snapshot)
+    model = state.task.model
     if output is not None:
-        model.save(output)
+        save(state, cluster, output)
     if trees is not None:
         from goowe.model.trees import describe_trees
 

@@ -4,10 +4,10 @@ from typing import Any
 import click
 
 from goowe.cli.cluster_options import cluster_options
-from goowe.cli.options import Duration, join_options, learner_options, task_settings
+from goowe.cli.options import Duration, classes_option, join_options, learner_options, task_settings
 from goowe.cli.record_options import record_options
 
-_TASK_OPTIONS = ("join_window", "match", "default_label", "max_pending", "weights_every")
+_TASK_OPTIONS = ("join_window", "match", "default_label", "classes", "max_pending", "weights_every")
 
 
 @click.command("worker")
@@ -16,20 +16,31 @@ _TASK_OPTIONS = ("join_window", "match", "default_label", "max_pending", "weight
 @click.option(
     "--warm-start",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A saved model, which each partition that has no checkpoint starts from.",
+    help="A saved model, which each model that has no checkpoint starts from.",
 )
 @click.option("--partitions", type=click.IntRange(1), help="Of the input topics, where they are created.")
 @click.option(
-    "--repartition", type=click.IntRange(1), help="Copy the inputs into this many partitions by the join key."
+    "--models",
+    type=click.IntRange(1),
+    help="Share the inputs' partitions among this many models, which workers run side by side.  [default: 1]",
+)
+@click.option(
+    "--models-by", metavar="FIELD", help="Share the rows among --models by this field, through copies."
+)
+@click.option(
+    "--repartition",
+    type=click.IntRange(1),
+    help="Run this many models over copies of the inputs, by the join key.",
 )
 @click.option(
     "--start",
     type=click.Choice(["earliest", "latest"]),
     default="earliest",
-    help="Where a partition that has no checkpoint begins.",
+    help="Where a model that has no checkpoint begins.",
 )
 @click.option("--until-caught-up", is_flag=True, help="Exit once what the inputs hold now is committed.")
 @join_options
+@classes_option
 @record_options
 @click.option(
     "--output-format",
@@ -48,24 +59,33 @@ _TASK_OPTIONS = ("join_window", "match", "default_label", "max_pending", "weight
 )
 @click.option("--state-dir", type=click.Path(file_okay=False, path_type=Path), help="Where mapped rows lie.")
 @click.option(
-    "--session-timeout", type=Duration(), default="6s", help="How long a silent worker keeps its partitions."
+    "--session-timeout", type=Duration(), default="6s", help="How long a silent worker keeps its models."
 )
 @click.option(
     "--commit-interval",
     type=Duration(),
     default="10ms",
-    help="The least time between a partition's steps while it keeps up. More saves CPU, and adds latency.",
+    help="The least time between a model's steps while it keeps up. More saves CPU, and adds latency.",
 )
 @click.option("--web-host", default="127.0.0.1", help="The address of the dashboard, metrics and probes.")
 @click.option("--web-port", type=click.IntRange(0, 65535), default=0, help="Their port; 0 takes a free one.")
 def command(**options: Any) -> None:
     """Join features with labels, predict, learn, and commit it all exactly once.
 
-    A learner or a join option that is not given is taken from the checkpoint.
+    A learner, a join option, a record option or a number of models that is not given is taken from the
+    checkpoint.
     """
     from goowe.worker.main import run_worker
     from goowe.worker.options import WorkerOptions
 
+    if options["repartition"] and (options["models"] or options["models_by"]):
+        raise click.UsageError(
+            "--repartition N is N models by the join key: leave out --models and --models-by."
+        )
+    if options["models_by"]:
+        if not options["models"]:
+            raise click.UsageError("--models-by needs --models, to say how many.")
+        options["repartition"] = options["models"]
     options["task_settings"] = task_settings(**{name: options.pop(name) for name in _TASK_OPTIONS})
     options["records"] = options.pop("record_options")
     options["pending_memory"] <<= 20

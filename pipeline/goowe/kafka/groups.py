@@ -10,26 +10,42 @@ from confluent_kafka import (
     KafkaException,
     TopicCollection,
     TopicPartition,
+    version,
 )
 from confluent_kafka.admin import AdminClient
 
+from goowe.errors import GooweError
 from goowe.kafka.settings import Cluster
 from goowe.kafka.topics import Partition
 
 _SECONDS = 10
 
 
-class Ticket(NamedTuple):
+class GroupMetadata(NamedTuple):
     """A member's place in one generation of its group. The broker refuses the offsets of an older one."""
 
     group: str
     generation: int
     member: str
 
-    def metadata(self) -> bytes:
+    def to_bytes(self) -> bytes:
         """What confluent-kafka's `consumer_group_metadata` would give, were the member its own."""
         names = self.group.encode() + b"\0" + self.member.encode() + b"\0"
         return b"CGMDv2:" + struct.pack("=i", self.generation) + names + b"\1"
+
+
+def check_metadata_format(cluster: Cluster) -> None:
+    """Stop if confluent-kafka no longer writes group metadata as we do. The format is private to it."""
+    consumer = cluster.consumer(group_id=cluster.name)
+    try:
+        theirs: Any = consumer.consumer_group_metadata()
+    finally:
+        consumer.close()
+    if theirs != GroupMetadata(cluster.name, -1, "").to_bytes():
+        raise GooweError(
+            f"confluent-kafka {version()} writes group metadata in a format that goowe does not know, "
+            "so transactions could not be fenced. Install the version that `pip check` asks for."
+        )
 
 
 def describe_group(admin: AdminClient, group: str) -> Any:
@@ -43,7 +59,7 @@ def describe_group(admin: AdminClient, group: str) -> Any:
 
 
 def owners(description: Any) -> dict[int, Any]:
-    """The member that has each partition; none while the group rebalances."""
+    """The member that has each partition, and so that model; none while the group rebalances."""
     if description is None or description.state != ConsumerGroupState.STABLE:
         return {}
     return {
@@ -53,9 +69,9 @@ def owners(description: Any) -> dict[int, Any]:
     }
 
 
-def owns(admin: AdminClient, ticket: Ticket, partition: int) -> bool:
-    owner = owners(describe_group(admin, ticket.group)).get(partition)
-    return owner is not None and owner.member_id == ticket.member
+def owns(admin: AdminClient, metadata: GroupMetadata, number: int) -> bool:
+    owner = owners(describe_group(admin, metadata.group)).get(number)
+    return owner is not None and owner.member_id == metadata.member
 
 
 class GroupOffsets:

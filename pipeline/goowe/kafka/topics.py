@@ -76,9 +76,8 @@ def ensure_topics(cluster: Cluster, kinds: Iterable[str], partitions: int) -> di
         for kind, topic in topics.items():
             if kind in (*STATE, *REPARTITIONED) and counts[topic] != partitions:
                 raise GooweError(
-                    f"{topic} has {counts[topic]} partition(s), but {partitions} are needed: each "
-                    f"partition has its own model. Go on with --repartition {counts[topic]}, or start "
-                    "afresh with `goowe reset` or another --name."
+                    f"{topic} has {counts[topic]} partition(s), but {partitions} are needed, one for "
+                    "each model. Start afresh with `goowe reset` or another --name."
                 )
             if topic in missing:  # It has the cluster's defaults, or another program was first.
                 _check_config(cluster, admin, kind, wanted[kind])

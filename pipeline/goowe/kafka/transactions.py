@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
-from goowe.kafka.failures import is_fatal
-from goowe.kafka.groups import Ticket
+from goowe.kafka.groups import GroupMetadata
 from goowe.kafka.settings import Cluster
 from goowe.kafka.topics import LARGEST_BATCH, Partition
 from goowe.records.raw import Headers
@@ -19,8 +18,6 @@ from goowe.records.raw import Headers
 BY_KEY = -1
 _SECONDS = 20
 _MOST_WAITING = 16_384
-
-is_hopeless = is_fatal
 
 
 class Outgoing(NamedTuple):
@@ -37,7 +34,7 @@ class Work(NamedTuple):
 
     records: list[Outgoing]
     offsets: dict[Partition, int]
-    ticket: Ticket
+    group: GroupMetadata
     then: Callable[[], None] = lambda: None
 
 
@@ -62,13 +59,13 @@ def fence(cluster: Cluster, transactional_id: str, batch_bytes: int = LARGEST_BA
 
 
 def _commit(
-    producer: Producer, records: list[Outgoing], offsets: dict[Partition, int], ticket: Ticket
+    producer: Producer, records: list[Outgoing], offsets: dict[Partition, int], group: GroupMetadata
 ) -> None:
     producer.begin_transaction()
     # The broker refuses a transaction until it has closed the last. librdkafka retries offsets after our
     # backoff, but records only after 20 ms, so the offsets go first.
     places = [TopicPartition(*place, offset) for place, offset in offsets.items()]
-    producer.send_offsets_to_transaction(places, ticket.metadata(), _SECONDS)
+    producer.send_offsets_to_transaction(places, group.to_bytes(), _SECONDS)
     for topic, partition, keys, values, headers, times in records:
         if headers is None:
             deque(map(producer.produce, repeat(topic), values, keys, repeat(partition)), maxlen=0)
@@ -133,7 +130,8 @@ class Committer:
                 self._changed.notify_all()
             try:
                 records = [records for work in batch for records in work.records]
-                _commit(self._producer, records, batch[-1].offsets, batch[-1].ticket)
+                offsets = {place: offset for work in batch for place, offset in work.offsets.items()}
+                _commit(self._producer, records, offsets, batch[-1].group)
                 for work in batch:
                     work.then()
             except Exception as error:

@@ -131,11 +131,11 @@ class Model:
             raise UnreadableError(f"does not hold a sound model: {error}") from error
         return model
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], more: Arrays | None = None) -> None:
         """Write the model; a crash part-way leaves any earlier file whole."""
         partial = Path(f"{os.fspath(path)}.{os.getpid()}.partial")
         try:
-            partial.write_bytes(MODEL.write(self.to_arrays()))
+            partial.write_bytes(MODEL.write(self.to_arrays() | (more or {})))
             partial.replace(path)
         except OSError as error:
             raise GooweError(f"Cannot write {path}: {error.strerror}.") from error

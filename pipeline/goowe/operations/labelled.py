@@ -1,24 +1,23 @@
 """Which class each row of a pipeline's inputs was given: its join taken again, without the learning."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from goowe.checkpoints.origins import decoders, origins
-from goowe.checkpoints.store import Position
-from goowe.kafka.ranges import read_range
+from goowe.checkpoints.layout import Layout
+from goowe.checkpoints.merged import merged_steps
+from goowe.checkpoints.origins import origins
 from goowe.kafka.settings import Cluster
+from goowe.kafka.topics import Partition
 from goowe.model.model import Model
 from goowe.records.framing import SchemaLookup
-from goowe.task.inputs import MergedBatch, SideRecords
+from goowe.task.inputs import SideRecords
 from goowe.task.join import pairing
 from goowe.task.join.join import Join
-from goowe.task.merge import Merger, Side
 from goowe.task.settings import TaskSettings
 
-_STEP_SIZE = 4096
 _OFFSET_BITS = 48
 
 
@@ -27,8 +26,7 @@ class JoinConfig(NamedTuple):
 
     model: Model
     settings: TaskSettings
-    inputs: tuple[str, ...]
-    repartitioned: bool
+    layout: Layout
 
 
 class Labelled(NamedTuple):
@@ -44,20 +42,20 @@ def labelled_rows(
     cluster: Cluster,
     schemas: SchemaLookup,
     config: JoinConfig,
-    partition: int,
-    span: tuple[Position, Position],
+    starts: Mapping[Partition, int],
+    ends: Mapping[Partition, int],
     not_before: int,
 ) -> Iterator[Labelled]:
     """One task's rows in the order of learning, but for those whose Kafka timestamp is too early."""
-    join, (start, _) = Join({}), span
+    join = Join({})
     # Where old labels have been deleted, the rows before the first that is left would all seem to have none.
-    unsure = bool(config.settings.default_label and start[1])
-    for step in _steps(cluster, schemas, config, partition, span):
+    unsure = bool(config.settings.default_label and any(config.layout.position(starts)[1]))
+    for step in merged_steps(cluster, config.model.options, schemas, config.layout, starts, ends):
         features = step.features
         x, _, faults = config.model.columns.encode(features.decoded)
         good = np.delete(np.arange(len(x)), list(faults))
         rows = join.row_entries(features, x[good], good, 0)
-        rows["serial"] = _places(features, partition, config.repartitioned)
+        rows["serial"] = _places(features, config.layout.copied)
         if features.raw is not None:
             rows["serial"][features.raw.times < not_before] = -1
         if unsure:
@@ -69,38 +67,9 @@ def labelled_rows(
         yield Labelled(partitions, offsets, learned["label"], join.label_names)
 
 
-def _places(features: SideRecords, partition: int, repartitioned: bool) -> NDArray[np.int64]:
-    if not repartitioned or features.raw is None:
-        return features.offsets + (partition << _OFFSET_BITS)
+def _places(features: SideRecords, copied: bool) -> NDArray[np.int64]:
+    assert features.raw is not None
+    if not copied:
+        return features.offsets + (features.raw.partitions.astype(np.int64) << _OFFSET_BITS)
     origin = origins(features.raw.headers)
     return origin["offset"] + (origin["partition"].astype(np.int64) << _OFFSET_BITS)
-
-
-def _steps(
-    cluster: Cluster,
-    schemas: SchemaLookup,
-    config: JoinConfig,
-    partition: int,
-    span: tuple[Position, Position],
-) -> Iterator[MergedBatch]:
-    starts, ends = span
-    sides = list(map(Side, decoders(config.model.options, schemas, config.repartitioned), starts))
-    readers = [
-        read_range(cluster, topic, partition, start, end)
-        for topic, start, end in zip(config.inputs, starts, ends, strict=True)
-    ]
-    merger, held = Merger(*sides), [0, 0]
-    while True:
-        for index, (side, end) in enumerate(zip(sides, ends, strict=True)):
-            side.end = side.trusted_until = end
-            while held[index] < _STEP_SIZE and side.position < end:
-                if (raw := next(readers[index], None)) is None:
-                    side.position = end
-                else:
-                    side.add(raw, int(raw.offsets[-1]) + 1)
-                    held[index] += len(raw)
-        step = merger.next_step(_STEP_SIZE)
-        if not len(step.order):
-            return
-        held = [held[0] - len(step.features), held[1] - len(step.labels)]
-        yield step

@@ -53,15 +53,15 @@ def _lags(cluster: Cluster, admin: AdminClient, entries: list[Entry | None]) -> 
     copied: dict[Partition, int] = {}
     for number, entry in enumerate(entries):
         if entry is not None:
-            inputs, sources = entry.summary["inputs"], entry.summary["sources"]
-            read |= {(topic, number): offset for topic, offset in zip(inputs, entry.end, strict=True)}
-            if inputs != sources and not copied:
-                places = partitions_of(partition_counts(admin, sources))
+            layout = entry.layout(len(entries))
+            read |= layout.offsets(number, entry.end)
+            if layout.copied and not copied:
+                places = partitions_of(partition_counts(admin, layout.sources))
                 copied = committed_offsets(cluster, cluster.groups[1], places)
     ends = end_offsets(admin, read | copied, committed=True)
     lags: Counter[int] = Counter()
     for place, offset in read.items():
-        lags[place[1]] += max(0, ends[place] - offset)
+        lags[place[1] % len(entries)] += max(0, ends[place] - offset)
     return lags, sum(max(0, ends[place] - offset) for place, offset in copied.items())
 
 

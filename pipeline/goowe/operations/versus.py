@@ -148,10 +148,10 @@ def _pipeline(cluster: Cluster, admin: AdminClient) -> _Pipeline:
         arrays = SNAPSHOT.read(checkpoint.snapshot.sealed)
         model = Model.from_arrays(arrays)
     place, settings = from_json_array(arrays["place"]), TaskSettings(**from_json_array(arrays["settings"]))
-    inputs = dict(place["inputs"])
+    inputs = dict(place["topic_ids"])
     if topic_ids(admin, inputs) != inputs:
         raise GooweError(f"An input of {cluster.name} was replaced after its checkpoint was written.")
-    config = JoinConfig(model, settings, tuple(inputs), place["repartitioned"])
+    config = JoinConfig(model, settings, checkpoint.journal[-1].layout(len(entries)))
     return _Pipeline(cluster, config, list(filter(None, entries)))
 
 
@@ -183,9 +183,9 @@ def _truth(
     """Each row's class code plus 1, or 0 where it has none; and the codes."""
     truth, classes, config = index.column(np.int32), dict[str, int](), pipeline.config
     for partition, entry in enumerate(pipeline.entries):
-        features, labels = start_offsets(admin, [(topic, partition) for topic in config.inputs]).values()
-        span = (features, labels), entry.end
-        for rows in labelled_rows(pipeline.cluster, schemas, config, partition, span, not_before):
+        ends = config.layout.offsets(partition, entry.end)
+        starts = start_offsets(admin, ends)
+        for rows in labelled_rows(pipeline.cluster, schemas, config, starts, ends, not_before):
             used, places = np.unique(rows.codes, return_inverse=True)
             codes = np.array([classes.setdefault(rows.names[code], len(classes)) for code in used], np.int32)
             inside, cells = index.find(rows.partitions, rows.offsets)

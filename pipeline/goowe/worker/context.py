@@ -1,4 +1,4 @@
-"""What all the partitions of one worker share."""
+"""What all the models of one worker share."""
 
 import threading
 import time
@@ -10,7 +10,6 @@ from confluent_kafka.admin import AdminClient
 
 from goowe.errors import GooweError
 from goowe.kafka.schemas import Schemas
-from goowe.kafka.topics import Partition
 from goowe.task.join.spill import Budget
 from goowe.worker.options import WorkerOptions
 from goowe.worker.outputs import Outputs
@@ -26,9 +25,11 @@ class Context:
     schemas: Schemas
     outputs: Outputs
     budget: Budget
-    input_counts: dict[str, int]  # The user's input topics, with their partitions at the start.
-    input_ends: dict[Partition, int]  # Where their partitions ended then.
-    tasks: int
+    input_counts: dict[
+        str, int
+    ]  # The user's input topics, with how many partitions each was last seen to have.
+    batch_bytes: int  # What fits into every topic that we write to.
+    retention: int  # The inputs' shortest, in milliseconds.
     ending: threading.Event
     watch: Watch = field(default_factory=Watch)
     failure: BaseException | None = None

@@ -1,28 +1,29 @@
-"""Finds out inputs in which a row and its label would lie in different partitions, and so never meet."""
+"""Finds out inputs in which a row and its label would go to different models, and so never meet."""
 
 import zlib
-from collections.abc import Callable
-from contextlib import closing
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Mapping
 
-import pyarrow as pa
 from aiokafka.partitioner import murmur2
 from confluent_kafka.admin import AdminClient
 
+from goowe.checkpoints.layout import Layout
 from goowe.errors import GooweError
 from goowe.kafka.ranges import read_range
-from goowe.kafka.topics import end_offsets, partition_counts, partitions_of, start_offsets
+from goowe.kafka.topics import end_offsets, partitions_of, start_offsets
+from goowe.records.raw import RawRecords
+from goowe.task.inputs import MergedBatch
 from goowe.worker.options import WorkerOptions
-
-if TYPE_CHECKING:
-    from goowe.worker.context import Context
 
 _SAMPLE = 64
 _PARTITIONS_SAMPLED = 3
 _COINCIDENCE = 1e-6
-_WAY_OUT = (
-    "Start the workers with --repartition N, which copies both inputs into N partitions that do match "
-    "(--repartition 1 gives one model)."
+_BEFORE_THE_START = (
+    "Leave out --models, as one model takes inputs of any layout. Or give --models-by FIELD or "
+    "--repartition N, which copy both inputs into partitions that do match."
+)
+_LATER = (
+    "Make the producers agree and start the workers again. Or save a model with `goowe export`, and start "
+    "one model from it with --warm-start under another --name: one model takes inputs of any layout."
 )
 
 
@@ -43,65 +44,78 @@ _HASHES: dict[str, Callable[[bytes], int]] = {
 class Placement:
     """Works out, from a sample of keys, which hash put each input's records where they are."""
 
-    def __init__(self, options: WorkerOptions, partitions: int, advice: str = "") -> None:
-        self._options, self._partitions, self._advice = options, partitions, advice
-        self._seen: tuple[dict[bytes, int], ...] = ({}, {})
+    def __init__(self, layout: Layout, counts: Mapping[str, int], advice: str = _LATER) -> None:
+        self._layout, self._counts, self._advice = layout, counts, advice
+        self._seen: tuple[dict[bytes, int], ...] = ({}, {})  # The model that each key went to.
         self._fitting = [set(_HASHES), set(_HASHES)]
 
-    def check(self, partition: int, *keys: pa.BinaryArray, sample: int = _SAMPLE) -> None:
-        """Take in some keys of the features and of the labels; raise if the two cannot be joined."""
-        if self._partitions == 1 or self._options.repartition:
-            return
-        for seen, fitting, some in zip(self._seen, self._fitting, keys, strict=True):
-            for key in filter(None, some[: max(0, sample - len(seen))].to_pylist()):
-                seen[key] = partition
-                fitting -= {name for name in fitting if _HASHES[name](key) % self._partitions != partition}
+    def check_step(self, step: MergedBatch) -> None:
+        if self._layout.models > 1 and not self._layout.copied:
+            self.check([[side.raw] if side.raw else [] for side in (step.features, step.labels)], _SAMPLE)
+
+    def check(self, sides: Iterable[Iterable[RawRecords]], sample: int) -> None:
+        """Take in some features and some labels; raise if the two cannot be joined."""
+        inputs = self._layout.inputs
+        for topic, seen, fitting, parts in zip(inputs, self._seen, self._fitting, sides, strict=True):
+            for raw in (part[: max(0, sample - len(seen))] for part in parts):
+                for key, partition in zip(raw.keys, raw.partitions.tolist(), strict=True):
+                    if key:
+                        seen[key] = partition % self._layout.models
+                        fitting -= {n for n in fitting if _HASHES[n](key) % self._counts[topic] != partition}
         features, labels = self._seen
         certain = any(
-            fitting and self._partitions ** -len(seen) < _COINCIDENCE
-            for seen, fitting in zip(self._seen, self._fitting, strict=True)
+            fitting and self._counts[topic] ** -len(seen) < _COINCIDENCE
+            for topic, seen, fitting in zip(inputs, self._seen, self._fitting, strict=True)
         )
-        apart = any(labels.get(key, place) != place for key, place in features.items())
+        apart = any(labels.get(key, model) != model for key, model in features.items())
         if apart or (certain and not set.intersection(*self._fitting)):
             ways = [min(fitting, default="some other rule") for fitting in self._fitting]
             raise GooweError(
-                f"{self._options.inputs[0]} is partitioned by {ways[0]}, and {self._options.inputs[1]} by "
-                f"{ways[1]}, so rows and their labels would not meet. {_WAY_OUT}{self._advice}"
+                f"{inputs[0]} is partitioned by {ways[0]}, and {inputs[1]} by {ways[1]}, so rows and their "
+                f"labels would go to different models. {self._advice}"
             )
 
 
-def check_inputs(options: WorkerOptions, admin: AdminClient, counts: dict[str, int]) -> None:
-    """Before anything is written: stop if the inputs are not co-partitioned by the join key."""
+def check_counts(layout: Layout, counts: Mapping[str, int], advice: str = "") -> None:
+    """Stop unless a key goes to the same model in both inputs, given one hash."""
+    if layout.copied:
+        return
     (features, count), (labels, label_count) = counts.items()
-    if count != label_count:
-        raise GooweError(
-            f"{features} has {count} partition(s) and {labels} has {label_count}, so rows and their labels "
-            f"would not meet. {_WAY_OUT}"
-        )
-    if count == 1:
+    if count == label_count >= layout.models or not (count % layout.models or label_count % layout.models):
+        return
+    enough = max(count, label_count, layout.models)
+    way_on = advice or (
+        f"Give both {enough} partitions (`kafka-topics.sh --alter --partitions {enough} --topic ...`) and "
+        "start the workers again: they keep their models and pending rows."
+    )
+    raise GooweError(
+        f"{features} has {count} partition(s) and {labels} has {label_count}, which cannot be shared alike "
+        f"among {layout.models} models. {way_on}"
+    )
+
+
+def check_inputs(options: WorkerOptions, admin: AdminClient, counts: Mapping[str, int], is_new: bool) -> None:
+    """Before anything is written: stop if the inputs are not co-partitioned by the join key."""
+    layout = options.layout
+    if layout.models == 1 or layout.copied:
+        return
+    check_counts(layout, counts, _BEFORE_THE_START if is_new else "")
+    if not is_new:
         return
     if options.records.key_field or options.records.label_key_field:
-        raise GooweError(f"The inputs' {count} partitions follow the Kafka key, not a field. {_WAY_OUT}")
+        raise GooweError(f"The inputs' partitions follow the Kafka key, not a field. {_BEFORE_THE_START}")
     places = partitions_of(counts)
     starts, ends = start_offsets(admin, places), end_offsets(admin, places, committed=True)
-    placement, none = Placement(options, count), pa.array([], pa.binary())
-    for side, topic in enumerate(counts):
-        filled = [place for place in places if place[0] == topic and starts[place] < ends[place]]
-        for place in filled[:_PARTITIONS_SAMPLED]:
-            # The latest records, as what an earlier producer did no longer matters.
-            start = max(starts[place], ends[place] - _SAMPLE)
-            with closing(read_range(options.cluster, *place, start, ends[place])) as batches:
-                keys = pa.array([key for raw in batches for key in raw.keys], pa.binary())
-            placement.check(
-                place[1], *((none, keys) if side else (keys, none)), sample=_SAMPLE * _PARTITIONS_SAMPLED
+    filled = [[p for p in places if p[0] == topic and starts[p] < ends[p]] for topic in counts]
+    # The latest records, as what an earlier producer did no longer matters.
+    sides = [
+        [
+            raw
+            for place in some[:_PARTITIONS_SAMPLED]
+            for raw in read_range(
+                options.cluster, *place, max(starts[place], ends[place] - _SAMPLE), ends[place]
             )
-
-
-def check_counts_unchanged(context: "Context") -> None:
-    for topic, count in partition_counts(context.admin, context.input_counts).items():
-        if count != context.input_counts[topic] and not context.options.repartition:
-            raise GooweError(
-                f"{topic} grew from {context.input_counts[topic]} to {count} partitions, so keys have "
-                "moved away from their pending rows. Save the model with `goowe export`, and start workers "
-                "from it with --warm-start under another --name. With --repartition N the inputs may grow."
-            )
+        ]
+        for some in filled
+    ]
+    Placement(layout, counts, _BEFORE_THE_START).check(sides, _SAMPLE * _PARTITIONS_SAMPLED)

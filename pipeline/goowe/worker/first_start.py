@@ -1,19 +1,24 @@
 """A task that has no checkpoint yet, and whether one that has fits the command line."""
 
-from dataclasses import asdict
+import logging
+from dataclasses import replace
 
 from confluent_kafka.admin import AdminClient
 
-from goowe.checkpoints.recovery import Life
+from goowe.checkpoints.exported import exported_offsets
+from goowe.checkpoints.state import TaskState
+from goowe.checkpoints.store import Entry
 from goowe.errors import GooweError
 from goowe.kafka.groups import committed_offsets, topic_ids
-from goowe.kafka.topics import end_offsets, start_offsets
+from goowe.kafka.topics import Partition, end_offsets, partition_counts, start_offsets
 from goowe.learners import DEFAULT_LEARNER, create_learner
 from goowe.model.model import Model
 from goowe.task.join.segments import SegmentTable
 from goowe.task.settings import TaskSettings
 from goowe.task.task import Task
 from goowe.worker.options import WorkerOptions
+
+log = logging.getLogger(__name__)
 
 
 def new_model(options: WorkerOptions) -> Model:
@@ -35,32 +40,65 @@ def check_learner(model: Model, options: WorkerOptions, source: str) -> None:
             raise GooweError(f"{source} has the setting {name}={stored[name]}, not {asked[name]}. {way_out}")
 
 
-def check_options(life: Life, options: WorkerOptions) -> None:
-    source = f"The checkpoint of partition {life.partition}"
-    check_learner(life.task.model, options, source)
-    way_out = "Give the same options as before, or start afresh with `goowe reset` or another --name."
-    if tuple(life.inputs) != options.inputs:
+def check_options(state: TaskState, options: WorkerOptions) -> None:
+    source = f"The checkpoint of model {state.number}"
+    check_learner(state.task.model, options, source)
+    if differences := options.records.differences(state.task.model.options):
         raise GooweError(
-            f"{source} reads {' and '.join(life.inputs)}, not {' and '.join(options.inputs)}. {way_out}"
+            f"{source} reads records in another way. {' '.join(differences)} Leave that out to go on as "
+            "before, or start from `goowe export` with --warm-start under another --name."
         )
-    for name, stored in asdict(life.task.model.options).items():
-        if stored != getattr(options.records, name):
-            option = "--" + name.replace("_", "-")
+
+
+def with_stored_layout(options: WorkerOptions, models: int, entry: Entry | None) -> WorkerOptions:
+    """A stored pipeline keeps the models that it has. `entry` is the last of any of them."""
+    name, asked = options.cluster.name, options.layout
+    stored = entry.layout(models) if entry else replace(asked, models=models)
+    copies = stored.models if stored.copied else None
+    settled = replace(options, models=models, models_by=stored.by, repartition=copies)
+    way_on = "to go on with it, or start from `goowe export` with --warm-start under another --name."
+    if stored.sources != asked.sources:
+        raise GooweError(
+            f"The pipeline {name} reads {' and '.join(stored.sources)}, not {' and '.join(asked.sources)}. "
+            f"Give --features-topic {stored.sources[0]} --labels-topic {stored.sources[1]} {way_on}"
+        )
+    for option in ("models", "models_by", "repartition"):
+        if getattr(options, option) not in (None, getattr(settled, option)):
+            how = f" by {stored.by}" if stored.by else " over copies of its inputs" if copies else ""
             raise GooweError(
-                f"{source} was made {f'with {option} {stored}' if stored else f'without {option}'}. {way_out}"
+                f"The pipeline {name} has {models} model(s){how}. Leave out --models, --models-by and "
+                f"--repartition {way_on}"
             )
+    return settled
 
 
-def first_life(options: WorkerOptions, admin: AdminClient, partition: int, table: SegmentTable) -> Life:
-    places = [(topic, partition) for topic in options.inputs]
+def first_offsets(
+    options: WorkerOptions, admin: AdminClient, places: list[Partition]
+) -> dict[Partition, int]:
+    """Where a new pipeline begins in these partitions of the user's topics."""
+    starts = start_offsets(admin, places)
+    if options.start == "latest":
+        return end_offsets(admin, places, committed=True)
+    learned = (
+        exported_offsets(options.warm_start, admin, options.layout.sources) if options.warm_start else {}
+    )
+    if going_on := {place: learned[place] for place in places if place in learned}:
+        log.info("The model was exported from these inputs, so it goes on from where it stood then.")
+    for (topic, partition), offset in going_on.items():
+        if offset < starts[topic, partition]:
+            log.warning("%s [%d] no longer has the records from offset %d on.", topic, partition, offset)
+    return {place: max(start, going_on.get(place, 0)) for place, start in starts.items()}
+
+
+def first_state(options: WorkerOptions, admin: AdminClient, number: int, table: SegmentTable) -> TaskState:
+    layout = options.layout
+    places = layout.partitions(number, partition_counts(admin, layout.inputs))
     if committed_offsets(options.cluster, options.cluster.name, places):
         raise GooweError(
-            f"The consumer group {options.cluster.name} has read partition {partition}, but there is no "
+            f"The consumer group {options.cluster.name} has read {places[0][0]} [{number}], but there is no "
             "checkpoint of it, and to start again would repeat predictions. Use `goowe reset` or "
             "another --name."
         )
-    latest = options.start == "latest" and not options.repartition
-    offsets = end_offsets(admin, places, committed=True) if latest else start_offsets(admin, places)
+    offsets = start_offsets(admin, places) if layout.copied else first_offsets(options, admin, places)
     task = Task(new_model(options), TaskSettings(**options.task_settings), table)
-    position = (offsets[places[0]], offsets[places[1]])
-    return Life(task, partition, topic_ids(admin, options.inputs), bool(options.repartition), position)
+    return TaskState(task, layout, number, topic_ids(admin, layout.inputs), layout.position(offsets))

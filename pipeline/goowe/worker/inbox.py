@@ -1,91 +1,99 @@
-"""Where fetched records wait for their partition's runner. Agents fill it while it has room."""
+"""Where fetched records wait for their model's runner. The agent fills it while it has room."""
 
 import threading
 from collections import deque
-from collections.abc import Callable
 from typing import NamedTuple
 
-from goowe.checkpoints.origins import Decode
-from goowe.checkpoints.store import Position
 from goowe.records.raw import RawRecords
-from goowe.task.merge import Merger, Side
+from goowe.task.merge import UNKNOWN_END, Merger
 
-_BYTES_BESIDE_VALUE = 200  # What Python spends on a record's key and objects.
+
+class Span(NamedTuple):
+    """All that one partition holds from `start` up to `end`, which may be no record at all."""
+
+    side: int
+    lane: int
+    start: int
+    end: int
+    size: int  # Bytes of memory.
 
 
 class Batch(NamedTuple):
-    """All that a partition holds from `start` up to `end`, which may be no record at all."""
+    """What one fetch brought for a model, from all its partitions."""
 
     inbox: "Inbox"
-    side: int
-    start: int
-    end: int
-    records: RawRecords
+    spans: list[Span]
+    records: tuple[RawRecords, RawRecords]
 
 
 class Inbox:
-    def __init__(self, decoders: tuple[Decode, Decode], position: Position, wake: threading.Event) -> None:
-        self.merger = Merger(
-            *(Side(decode, offset) for decode, offset in zip(decoders, position, strict=True))
-        )
-        self.delivered = list(position)
-        self.ends: list[int | None] = [None, None]
+    """Its lists go by side, and then by lane."""
+
+    def __init__(self, merger: Merger, wake: threading.Event) -> None:
+        self.merger = merger
+        self.delivered = [side.next_offsets for side in merger.sides]
+        self.offered = 0  # Batches, taken or not.
+        self.out_of_step = False  # A batch was dropped, so the fetcher must go back to `delivered`.
+        self._ends = [[UNKNOWN_END] * len(offsets) for offsets in self.delivered]
+        self._held = [[0] * len(offsets) for offsets in self.delivered]
+        self._spans = [[deque[Span]() for _ in offsets] for offsets in self.delivered]
+        self._batches: list[Batch] = []
         self._wake = wake
         self._lock = threading.Lock()
-        self._batches: list[Batch] = []
-        self._sizes: tuple[deque[tuple[int, int]], ...] = (deque(), deque())  # Each batch's end and bytes.
-        self._held = [0, 0]
+
+    def grow(self, side: int, lanes: int) -> None:
+        """Take in partitions that have been added to a topic."""
+        with self._lock:
+            for _ in range(lanes - len(self.delivered[side])):
+                self.delivered[side].append(0)
+                self._ends[side].append(UNKNOWN_END)
+                self._held[side].append(0)
+                self._spans[side].append(deque())
 
     def offer(self, batch: Batch) -> None:
-        """Take the batch if it is the next. After a dropped one, the fetcher goes back to `delivered`."""
-        values = batch.records.values
-        size = sum(map(len, filter(None, values))) + _BYTES_BESIDE_VALUE * len(values)
+        """Take the batch if it is the next."""
         with self._lock:
-            if batch.start != self.delivered[batch.side]:
+            self.offered += 1
+            if any(span.start != self.delivered[span.side][span.lane] for span in batch.spans):
+                self.out_of_step = True
                 return
-            self.delivered[batch.side] = batch.end
+            for span in batch.spans:
+                self.delivered[span.side][span.lane] = span.end
+                self._spans[span.side][span.lane].append(span)
+                self._held[span.side][span.lane] += span.size
             self._batches.append(batch)
-            self._sizes[batch.side].append((batch.end, size))
-            self._held[batch.side] += size
         self._wake.set()
 
-    def announce(self, ends: list[int | None]) -> None:
-        """Where the two partitions end now; None where that is not known."""
-        if ends != self.ends:
-            self.ends = ends
-            self._wake.set()
+    def announce(self, ends: list[list[int]], batch_follows: bool) -> None:
+        """Where the partitions end now."""
+        if ends != self._ends:
+            with self._lock:
+                self._ends = ends
+            if not batch_follows:
+                self._wake.set()
 
-    def has_room(self, side: int, budget: int) -> bool:
-        # The merge may hold back a side's last record, so two batches always fit.
-        return self._held[side] < budget or len(self._sizes[side]) < 2
+    def room(self, side: int, lane: int, budget: int) -> int:
+        # The merge may hold back a partition's last record, so two batches always fit.
+        free = budget - self._held[side][lane]
+        return free if len(self._spans[side][lane]) >= 2 else max(free, budget // 2)
 
     def collect(self) -> None:
-        """Hand what has come to the merger. Only the runner calls this, and uses the merger."""
+        """Hand what has come to the merger. Only the runner calls this and `release`, and uses the merger."""
         with self._lock:
             batches, self._batches = self._batches, []
-            for batch in batches:
-                self.merger.sides[batch.side].add(batch.records, batch.end)
             for index, side in enumerate(self.merger.sides):
-                side.end, sizes = self.ends[index], self._sizes[index]
-                while sizes and sizes[0][0] <= side.next_offset:
-                    self._held[index] -= sizes.popleft()[1]
+                if added := len(self._ends[index]) - len(side.lanes):
+                    side.add_lanes([0] * added)
+                side.lanes["end"] = self._ends[index]
+                for batch in batches:
+                    if fetched := {span.lane: span.end for span in batch.spans if span.side == index}:
+                        side.add(batch.records[index], fetched)
 
-    @property
-    def position(self) -> Position:
-        features, labels = self.merger.sides
-        return features.next_offset, labels.next_offset
-
-    @property
-    def stuck(self) -> bool:
-        """Whether records wait on one side alone, although the other seems to be read to its end."""
-        features, labels = self.merger.sides
-        idle = labels if labels.empty else features
-        return features.empty != labels.empty and idle.end is not None and idle.position >= idle.end
-
-    def stop_waiting_for_missing_steps(self, true_ends: Callable[[], Position]) -> None:
-        """A transaction writes all its records before it commits. So if one side is read to its very end,
-        open transactions included, no step is missing from before the records already seen on the other."""
-        sides, ends = self.merger.sides, true_ends()
-        for side, other, end in zip(sides, reversed(sides), reversed(ends), strict=True):
-            if other.empty and other.position >= end:
-                side.trusted_until = side.position
+    def release(self, position: tuple[list[int], list[int]]) -> None:
+        """Free the room of what has been stepped."""
+        with self._lock:
+            for held, lanes, offsets in zip(self._held, self._spans, position, strict=True):
+                for spans, offset in zip(lanes, offsets, strict=False):
+                    while spans and spans[0].end <= offset:
+                        span = spans.popleft()
+                        held[span.lane] -= span.size

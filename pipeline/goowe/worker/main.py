@@ -15,16 +15,26 @@ from pathlib import Path
 
 from confluent_kafka import KafkaException
 
-from goowe.checkpoints.store import Checkpoints, naming_checkpoint
-from goowe.kafka.groups import GroupOffsets
+from goowe.checkpoints.snapshots import shortest_retention
+from goowe.checkpoints.store import last_entries
+from goowe.kafka.groups import GroupOffsets, check_metadata_format
 from goowe.kafka.schemas import Schemas
-from goowe.kafka.settings import INPUTS, OUTPUTS, REPARTITIONED, STATE, Unanswered
-from goowe.kafka.topics import end_offsets, ensure_inputs, ensure_topics, partitions_of, settled_ends
+from goowe.kafka.settings import OUTPUTS, REPARTITIONED, STATE, Unanswered
+from goowe.kafka.topics import (
+    ensure_inputs,
+    ensure_topics,
+    partition_counts,
+    partitions_of,
+    settled_ends,
+    size_limits,
+)
+from goowe.model.model import Model
 from goowe.task.join.spill import Budget
 from goowe.worker.context import Context
 from goowe.worker.copartition import check_inputs
+from goowe.worker.early_probes import early_probes
 from goowe.worker.faust.app import Worker
-from goowe.worker.first_start import new_model
+from goowe.worker.first_start import new_model, with_stored_layout
 from goowe.worker.options import WorkerOptions
 from goowe.worker.outputs import Outputs
 from goowe.worker.warmup import warm_up_worker
@@ -44,7 +54,8 @@ def run_worker(options: WorkerOptions) -> None:
             logging.INFO if log.isEnabledFor(logging.DEBUG) else logging.CRITICAL
         )
     listener = listen(options.web_host, options.web_port)
-    context = _prepare_patiently(options)
+    with early_probes(listener):
+        context = _prepare_patiently(options)
     # Millions of short-lived records would have the collector scan every loaded module again and again.
     gc.freeze()
     gc.set_threshold(200_000, 20, 100)
@@ -66,28 +77,37 @@ def _prepare_patiently(options: WorkerOptions) -> Context:
 
 
 def _prepare(options: WorkerOptions) -> Context:
-    """All that is slow or can be refused, before the worker joins the group and holds up a partition."""
+    """All that is slow or can be refused, before the worker joins the group and holds up a model."""
     cluster = options.cluster
+    cluster.check_properties()
     admin = cluster.admin()
+    check_metadata_format(cluster)
     model = new_model(options) if options.learner or options.warm_start else None
-    counts = dict(zip(map(cluster.topic, INPUTS), ensure_inputs(cluster, options.partitions), strict=True))
     with cluster.doing(f"read the topics of {cluster.name}"):
-        if not options.repartition:
-            check_inputs(options, admin, counts)
-        ends = end_offsets(admin, partitions_of(counts), committed=True)
-        tasks = options.repartition or counts[cluster.topic("features")]
-        made = ensure_topics(cluster, STATE + OUTPUTS + (REPARTITIONED if options.repartition else ()), tasks)
-        if model is None:
-            with naming_checkpoint(cluster, 0):
-                entry = Checkpoints(cluster, admin, 0).last_entry()
-            options = replace(options, learner=entry.summary["learner"] if entry else None)
-            model = new_model(options)
+        entry = next(filter(None, last_entries(cluster, admin)), None)
+        for models in partition_counts(admin, [cluster.topic("checkpoints")]).values():
+            options = with_stored_layout(options, models, entry)
+        layout = options.layout
+        is_new = not partition_counts(admin, layout.sources)
+        partitions = options.partitions or (layout.models if is_new and not layout.copied else None)
+        counts = dict(zip(layout.sources, ensure_inputs(cluster, partitions), strict=True))
+        check_inputs(options, admin, counts, is_new=entry is None)
+        kinds = STATE + OUTPUTS + (REPARTITIONED if layout.copied else ())
+        made = ensure_topics(cluster, kinds, layout.models)
+        batch_bytes = min(size_limits(cluster, admin, kinds).values())
+        retention = shortest_retention(admin, layout.inputs)
+    if model is None:
+        options = replace(options, learner=entry.summary["learner"] if entry else None)
+        model = new_model(options)
+    elif options.warm_start and entry is None:
+        for difference in options.records.differences(Model.load(options.warm_start).options):
+            log.warning("%s", difference)
     ending = threading.Event()
     schemas = Schemas(cluster, keep_waiting=lambda: not ending.is_set())
-    outputs = Outputs(options, schemas, tasks, made)
+    outputs = Outputs(options, schemas, layout.models, made)
     warm_up_worker(model, outputs)
     budget = Budget(options.pending_memory, options.state_dir)
-    return Context(options, admin, schemas, outputs, budget, counts, ends, tasks, ending)
+    return Context(options, admin, schemas, outputs, budget, counts, batch_bytes, retention, ending)
 
 
 async def _serve(context: Context, folder: Path, listener: socket.socket) -> None:
@@ -131,13 +151,15 @@ def _wait_until_caught_up(worker: Worker) -> None:
         if context.ending.wait(0.1):
             return
     workers, repartitioner = options.cluster.groups
-    stages = [(repartitioner, context.input_counts)] if options.repartition else []
-    for group, counts in [*stages, (workers, dict.fromkeys(options.inputs, context.tasks))]:
-        places, ends = partitions_of(counts), None
+    stages = [(repartitioner, options.layout.sources)] if options.repartition else []
+    for group, topics in [*stages, (workers, options.inputs)]:
+        ends = None
         with GroupOffsets(options.cluster, group) as offsets:
             while not context.ending.wait(0.1):
                 with contextlib.suppress(KafkaException):
-                    ends = ends or settled_ends(context.admin, places)
-                    committed = offsets.of(places)
+                    ends = ends or settled_ends(
+                        context.admin, partitions_of(partition_counts(context.admin, topics))
+                    )
+                    committed = offsets.of(ends)
                     if all(committed.get(place, -1) >= end for place, end in ends.items()):
                         break

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from goowe.checkpoints.layout import Layout
 from goowe.kafka.settings import INPUTS, REPARTITIONED, Cluster
 from goowe.records.options import RecordOptions
 from goowe.task.settings import PENDING_MEMORY
@@ -19,7 +20,9 @@ class WorkerOptions:
     records: RecordOptions = field(default_factory=RecordOptions)
     warm_start: Path | None = None
     partitions: int | None = None
-    repartition: int | None = None
+    models: int | None = None
+    models_by: str | None = None
+    repartition: int | None = None  # The number of models, where they read copies of the inputs.
     start: str = "earliest"
     until_caught_up: bool = False
     output_format: str = "avro"
@@ -34,3 +37,8 @@ class WorkerOptions:
     def inputs(self) -> tuple[str, ...]:
         """The feature and label topics that the tasks read."""
         return tuple(map(self.cluster.topic, REPARTITIONED if self.repartition else INPUTS))
+
+    @property
+    def layout(self) -> Layout:
+        sources = tuple(map(self.cluster.topic, INPUTS))
+        return Layout(sources, self.inputs, self.repartition or self.models or 1, self.models_by)

@@ -2,10 +2,8 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from goowe.checkpoints.origins import origins
 from goowe.kafka.dead_letters import CUT_KEY_BYTES, Refused
@@ -55,7 +53,7 @@ class Outputs:
             predictions,
             self._reports("weights", partition, weights),
             self._reports("metrics", partition, metrics),
-            self._dead_letters(partition, letters),
+            self.dead_letters(partition, letters),
         ]
 
     def _fit(self, predictions: Outgoing) -> tuple[Outgoing, list[int]]:
@@ -97,35 +95,27 @@ class Outputs:
         if not len(places):
             return Outgoing(*self._place("predictions", partition), [], [])
         assert features.raw is not None
-        times = features.decoded.times[places]
-
-        def write(chosen: Any, source: int, offsets: NDArray[np.int64]) -> list[bytes]:
-            return write_predictions(
-                self._writers["predictions"],
-                model.classes,
-                probabilities[chosen],
-                known_classes[chosen],
-                predicted[chosen],
-                learned=learned[chosen],
-                time=times[chosen],
-                partition=source,
-                offset=offsets,
-            )
-
+        partitions, offsets = features.raw.partitions, features.offsets
         if self._options.repartition:
-            origin, merged = origins(features.raw.headers)[places], np.empty(len(places), object)
-            for source in np.unique(origin["partition"]).tolist():
-                chosen = origin["partition"] == source
-                merged[chosen] = write(chosen, source, origin["offset"][chosen].astype(np.int64))
-            values = merged.tolist()
-        else:
-            values = write(slice(None), partition, features.offsets[places])
+            origin = origins(features.raw.headers)
+            partitions, offsets = origin["partition"], origin["offset"]
+        values = write_predictions(
+            self._writers["predictions"],
+            model.classes,
+            probabilities,
+            known_classes,
+            predicted,
+            learned=learned,
+            time=features.decoded.times[places],
+            partition=partitions[places].astype(np.int64),
+            offset=offsets[places].astype(np.int64),
+        )
         keys = features.decoded.keys.to_pylist() if model.options.key_field else features.raw.keys
         if len(places) < len(keys):
             keys = [keys[place] for place in places.tolist()]
         return Outgoing(*self._place("predictions", partition), keys, values)
 
-    def _dead_letters(self, partition: int, letters: list[DeadLetter]) -> Outgoing:
+    def dead_letters(self, partition: int, letters: Sequence[DeadLetter]) -> Outgoing:
         records = [self._refused(partition, each).to_record(self._limits["dead-letters"]) for each in letters]
         return _outgoing(*self._place("dead-letters", partition), records)
 

@@ -1,31 +1,27 @@
-"""One partition's thread: recover the task, step it through what the agents bring, and commit."""
+"""One model's thread: fence whoever had it, recover its task, and work it until that ends."""
 
 import gc
 import logging
 import threading
 import time
-from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
 from confluent_kafka import KafkaException
 
-from goowe.checkpoints import recovery
-from goowe.checkpoints.origins import decoders
-from goowe.checkpoints.snapshots import Snapshots, outgoing
-from goowe.checkpoints.store import Checkpoints, Entry, Position, naming_checkpoint
+from goowe.checkpoints.recovery import Recovery
+from goowe.checkpoints.state import TaskState
+from goowe.checkpoints.store import naming_checkpoint
 from goowe.errors import GooweError
-from goowe.kafka.groups import Ticket, owns
-from goowe.kafka.topics import end_offsets
-from goowe.kafka.transactions import Committer, Outgoing, Work, fence, is_hopeless
-from goowe.task.hints import hints
-from goowe.task.inputs import MergedBatch, Output
+from goowe.kafka.failures import fatal_error, is_fatal
+from goowe.kafka.groups import GroupMetadata, owns
+from goowe.kafka.transactions import Committer, fence
 from goowe.task.join.segments import SegmentTable
 from goowe.task.join.spill import SpillingTable
 from goowe.worker.context import Context
-from goowe.worker.copartition import Placement
-from goowe.worker.first_start import check_options, first_life
+from goowe.worker.first_start import check_options, first_state
 from goowe.worker.inbox import Inbox
+from goowe.worker.loop import TaskLoop
+from goowe.worker.standby import Standby, new_recovery
 
 log = logging.getLogger(__name__)
 
@@ -34,25 +30,28 @@ _RETRY_SECONDS = 0.2
 
 
 class Runner:
-    """It works only while it holds a ticket: from each assignment of its partition to the next revocation."""
+    """It works only while it has `group`: from each assignment of its model to the next revocation."""
 
-    def __init__(self, context: Context, partition: int, table: SegmentTable, ticket: Ticket) -> None:
+    def __init__(
+        self, context: Context, number: int, source: SegmentTable | Standby, group: GroupMetadata
+    ) -> None:
         self.context = context
-        self.partition = partition
-        self.table = SpillingTable(table, context.budget)
-        self.ticket: Ticket | None = ticket
+        self.number = number
+        self._standby = source if isinstance(source, Standby) else None
+        self.table = source.table if isinstance(source, Standby) else SpillingTable(source, context.budget)
+        self.group: GroupMetadata | None = group
         self.inbox: Inbox | None = None  # None until the task is recovered.
-        self.life: recovery.Life | None = None  # For the probes, which watch a recovery make its way.
+        self.state: TaskState | None = None  # For the probes, which watch a recovery make its way.
         self.last_active = time.monotonic()
         self.wake = threading.Event()
         self.settled = threading.Event()  # Set while nothing is uncommitted and nothing will be.
         self.settled.set()
         self._stopped = False
-        threading.Thread(target=self._run, name=f"partition-{partition}", daemon=True).start()
+        threading.Thread(target=self._run, name=f"model-{number}", daemon=True).start()
 
-    def assign(self, ticket: Ticket | None) -> None:
+    def assign(self, group: GroupMetadata | None) -> None:
         """With None the runner saves a snapshot, sets `settled`, and waits."""
-        self.ticket = ticket
+        self.group = group
         self.wake.set()
 
     def stop(self) -> None:
@@ -68,24 +67,18 @@ class Runner:
         self.wake.clear()
 
     def _run(self) -> None:
-        in_doubt = False
+        in_doubt, cluster = False, self.context.options.cluster
         while not self.stopped:
             try:
-                # To begin is to fence whoever has the partition, so after trouble the broker is asked first.
-                if (ticket := self.ticket) and (
-                    not in_doubt or owns(self.context.admin, ticket, self.partition)
-                ):
+                # To begin is to fence whoever has the model, so after trouble the broker is asked first.
+                if (group := self.group) and (not in_doubt or owns(self.context.admin, group, self.number)):
                     self._own()
             except KafkaException as error:
-                cause = self.context.options.cluster.redact(error.args[0].str())
-                if is_hopeless(error):
-                    self.context.fail(
-                        GooweError(f"Kafka refuses the work of partition {self.partition}: {cause}")
-                    )
+                if is_fatal(error):
+                    self.context.fail(fatal_error(cluster, f"the work of model {self.number}", error))
                 elif not self.stopped:
-                    log.warning(
-                        "Partition %d will be recovered from its checkpoint: %s", self.partition, cause
-                    )
+                    cause = cluster.redact(error.args[0].str())
+                    log.warning("Model %d will be recovered from its checkpoint: %s", self.number, cause)
                 in_doubt = True
                 self.context.renew_admin()
             except BaseException as error:
@@ -93,143 +86,99 @@ class Runner:
                     self.context.fail(error)
                 self.stop()
             finally:
-                self.inbox = self.life = None
-                self.table.clear()
+                self.inbox = self.state = None
+                if self._standby is None:
+                    self.table.clear()
                 self.settled.set()
             self.sleep(_RETRY_SECONDS)
             gc.collect()  # An exception's cycles would keep the old producer alive, with all its threads.
+        if self._standby is not None:
+            self._standby.stop()
 
     def _own(self) -> None:
         cluster, started = self.context.options.cluster, time.monotonic()
-        committer = Committer(fence(cluster, f"{cluster.name}.{self.partition}"), self.wake)
+        producer = fence(cluster, f"{cluster.name}.{self.number}", self.context.batch_bytes)
+        committer = Committer(producer, self.wake)
         try:
-            with naming_checkpoint(cluster, self.partition):
-                life, unsaved = self._recover()
-            learned, seconds = life.task.model.learned, time.monotonic() - started
+            with naming_checkpoint(cluster, self.number):
+                warm = self._take_over(committer)
+                loop = warm or self._recover(committer)
+            self.inbox, self.state = loop.inbox, loop.state
+            learned, seconds = loop.state.task.model.learned, time.monotonic() - started
+            source = " from its stand-by" if warm else ""
             log.info(
-                "Partition %d is ready after %.1f s, with %d labels learned.",
-                self.partition,
+                "Model %d is ready after %.1f s%s, with %d labels learned.",
+                self.number,
                 seconds,
+                source,
                 learned,
             )
-            _Shift(self, life, committer).work(unsaved)
+            self._work(loop)
         finally:
             committer.close()
 
-    def _recover(self) -> tuple[recovery.Life, bool]:
-        """The task as last committed, and whether a snapshot must come before its next step."""
-        options, admin = self.context.options, self.context.admin
-        store = Checkpoints(options.cluster, admin, self.partition, owner=True)
-        if (checkpoint := store.latest()) is None:
-            return first_life(options, admin, self.partition, self.table), True
-        life = self.life = recovery.restore(store, checkpoint, self.partition, self.table)
-        check_options(life, options)
-        snapshot_position, settings = life.position, life.task.settings
-        recovery.rerun(life, checkpoint.journal, options.cluster, admin, self.context.schemas)
-        life.task.settings = replace(settings, **options.task_settings)
-        return life, life.position != snapshot_position or life.task.settings != settings
+    def _take_over(self, committer: Committer) -> TaskLoop | None:
+        """From a warm stand-by, which only has to take the last commits."""
+        standby, self._standby = self._standby, None
+        if standby is None or (recovery := standby.hand_over()) is None:
+            return None
+        try:
+            recovery.store.fenced = True
+            recovery.follow()
+            recovery.check([])
+        except GooweError as error:
+            log.debug("The stand-by's model %d is of no use: %s", self.number, error)
+            self.table.clear()
+            return None
+        finally:
+            # To close a consumer takes a while, and predictions are waiting.
+            threading.Thread(target=recovery.close, daemon=True).start()
+        assert recovery.state is not None
+        check_options(recovery.state, self.context.options)
+        return self._go_on(recovery, committer, must_save=False)
 
+    def _recover(self, committer: Committer) -> TaskLoop:
+        options = self.context.options
+        with new_recovery(self.context, self.number, self.table) as recovery:
+            recovery.store.fenced = True
+            if (checkpoint := recovery.store.latest()) is None:
+                state = first_state(options, self.context.admin, self.number, self.table)
+                return TaskLoop(self.context, state, committer, self.wake, must_save=True)
+            self.state = recovery.load(checkpoint)
+            check_options(self.state, options)
+            recovery.finish(checkpoint.journal)
+        # Else a worker that keeps dying would have an ever longer journal to take again.
+        return self._go_on(recovery, committer, must_save=recovery.migrated or recovery.steps > 0)
 
-class _Shift:
-    """The work of one recovered task, until it is stopped or fenced."""
+    def _go_on(self, recovery: Recovery, committer: Committer, must_save: bool) -> TaskLoop:
+        state = recovery.state
+        assert state is not None
+        if recovery.differing:
+            log.warning(
+                "Model %d: %d journalled steps gave other probabilities than before. The counts are exact, "
+                "but this build or kind of CPU rounds differently.",
+                *(self.number, recovery.differing),
+            )
+        stored = state.task.settings
+        state.task.settings = replace(stored, **self.context.options.task_settings)
+        must_save |= state.task.settings != stored or recovery.differing > 0
+        loop = TaskLoop(self.context, state, committer, self.wake, must_save, recovery.unreported)
+        if recovery.steps:
+            loop.snapshots.note_step(recovery.seconds)
+        return loop
 
-    def __init__(self, runner: Runner, life: recovery.Life, committer: Committer) -> None:
-        context = runner.context
-        self._runner, self._context, self._life, self._committer = runner, context, life, committer
-        self._snapshots = Snapshots(context.options.cluster, context.admin, life)
-        self._placement = Placement(context.options, context.tasks, " Run `goowe reset` first.")
-        decode = decoders(life.task.model.options, context.schemas, life.repartitioned)
-        self._inbox = runner.inbox = Inbox(decode, life.position, runner.wake)
-        self._snapshot_time = time.time()
-        self._stuck_since: float | None = None
-        self._about = {"inputs": list(life.inputs), "sources": list(context.input_counts)}
-        self._advised: set[str] = set()
-        runner.life = life
-        summary = life.task.summary() | {"snapshot_time": self._snapshot_time}
-        context.watch.committed(life.partition, summary, None, life.task.model.learner.member_kinds)
-
-    def work(self, unsaved: bool) -> None:
-        runner, ticket = self._runner, None
-        while not runner.stopped:
-            self._committer.check()
-            runner.last_active = time.monotonic()
-            held, ticket = ticket, runner.ticket
-            if ticket is None:
-                if held is not None:
-                    if self._snapshots.behind:
-                        self._snapshot(held)
-                    self._committer.flush()
-                    runner.settled.set()
-                runner.sleep(_IDLE_SECONDS)
+    def _work(self, loop: TaskLoop) -> None:
+        group = None
+        while not self.stopped:
+            loop.committer.check()
+            self.last_active = time.monotonic()
+            held, group = group, self.group
+            if group is not None:
+                self.settled.clear()
+                if seconds := loop.turn(group):
+                    self.sleep(seconds)
                 continue
-            runner.settled.clear()
-            if unsaved or self._snapshots.due:
-                self._snapshot(ticket)
-                unsaved = False
-            if not self._step(ticket):
-                runner.sleep(_IDLE_SECONDS)
-
-    def _step(self, ticket: Ticket) -> bool:
-        """Take whatever can be taken now; false if there is nothing."""
-        life, inbox, started = self._life, self._inbox, time.monotonic()
-        inbox.collect()
-        step = inbox.merger.next_step(life.task.step_size)
-        start, life.position = life.position, inbox.position
-        if len(step.order):
-            self._stuck_since = None
-            self._placement.check(life.partition, step.features.decoded.keys, step.labels.decoded.keys)
-            output = life.task.step(step)
-            records = self._context.outputs.records(life.partition, life.task.model, step.features, output)
-            self._snapshots.note_step(time.monotonic() - started)
-            self._submit(records, start, ticket, step, output)
-            return True
-        if start != life.position:  # Only transaction markers or aborted records were passed.
-            self._snapshots.note_step(0)
-            self._submit([], start, ticket)
-        return self._end_a_vain_wait()
-
-    def _end_a_vain_wait(self) -> bool:
-        now = time.monotonic()
-        self._stuck_since = (self._stuck_since or now) if self._inbox.stuck else None
-        if self._stuck_since is None or now - self._stuck_since < _IDLE_SECONDS:
-            return False
-        self._stuck_since = None
-        self._inbox.stop_waiting_for_missing_steps(self._true_ends)
-        return True
-
-    def _true_ends(self) -> Position:
-        features, labels = places = [(topic, self._life.partition) for topic in self._life.inputs]
-        ends = end_offsets(self._context.admin, places, committed=False)
-        return ends[features], ends[labels]
-
-    def _snapshot(self, ticket: Ticket) -> None:
-        records, trim = self._snapshots.take()
-        self._snapshot_time = time.time()
-        self._submit(records, self._life.position, ticket, then=trim)
-
-    def _submit(
-        self,
-        records: list[Outgoing],
-        start: Position,
-        ticket: Ticket,
-        step: MergedBatch | None = None,
-        output: Output | None = None,
-        then: Callable[[], None] = lambda: None,
-    ) -> None:
-        """Commit the records, and a journal entry that leads from `start` to where the task now stands."""
-        life, context = self._life, self._context
-        summary = life.task.summary() | self._about | {"snapshot_time": self._snapshot_time}
-        for hint in set(hints(summary)) - self._advised:
-            log.warning("Partition %d: %s", life.partition, hint)
-            self._advised.add(hint)
-        order = np.empty(0, np.bool_) if step is None else step.order
-        entry = Entry(start, life.position, order, 0 if output is None else output.digest, summary)
-        journal = outgoing(context.options.cluster.topic("checkpoints"), life.partition, [entry.to_record()])
-        offsets = {(topic, life.partition): at for topic, at in zip(life.inputs, life.position, strict=True)}
-
-        def committed() -> None:
-            then()
-            context.watch.committed(life.partition, summary, output, life.task.model.learner.member_kinds)
-
-        if not self._runner.stopped:
-            self._committer.submit(Work([*records, journal], offsets, ticket, committed))
+            if held is not None:
+                loop.settle(held)
+                self.settled.set()
+            self.sleep(_IDLE_SECONDS)

@@ -1,4 +1,4 @@
-"""Loads or compiles a worker's kernels before it joins the group, where the wait would hold up partitions."""
+"""Loads or compiles a worker's kernels before it joins the group, where the wait would hold up models."""
 
 import numpy as np
 import pyarrow as pa
@@ -40,10 +40,10 @@ def warm_up_worker(model: Model, outputs: Outputs) -> None:
     ).write(_ROW)
     headers: list[Headers] = [[(ORIGIN_HEADER, bytes(ORIGIN.itemsize))]] * 2
     records = RawRecords([b"1", b"2"], [*values], headers, np.arange(2), np.arange(2))
-    merger = Merger(Side(decoder.features, 0), Side(decoder.labels, 0))
+    merger = Merger(Side(decoder.features, [0]), Side(decoder.labels, [0]))
     for side in merger.sides:
-        side.add(records, 2)
-        side.end = 2
-    step = merger.next_step(2)
+        side.add(records, {0: 2})
+        side.lanes["end"] = 2
+    step = merger.next_step(4)
     outputs.records(0, task.model, step.features, task.step(step))
     Task.restore(task.snapshot().arrays, {})

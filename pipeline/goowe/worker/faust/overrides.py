@@ -1,60 +1,44 @@
-"""Every private part of Faust and aiokafka that we replace. Both are pinned, and the tests watch each one.
+"""The private parts of Faust and aiokafka that we replace. Both are pinned, and the tests watch each one.
 
 Faust keeps group membership, assignment, agents, tables and the web server. It is handed one event for each
-fetched batch, and it commits, seeks, produces and recovers nothing: those belong to our transactions.
+fetch, and it commits, seeks, produces and recovers nothing: those belong to our transactions.
 """
 
 import asyncio
 import math
 import socket
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import aiokafka
 import faust
-import numpy as np
 from aiohttp.web import BaseSite, SockSite
 from aiokafka.consumer import fetcher
 from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
 from faust.app.base import BootStrategy
+from faust.assignor.client_assignment import ClientMetadata
+from faust.assignor.partition_assignor import PartitionAssignor
 from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
 from faust.web.drivers import aiohttp as web_driver
 
-from goowe.checkpoints.recovery import records_gone
+from goowe.checkpoints.rerun import records_gone
 from goowe.errors import GooweError
-from goowe.kafka.groups import Ticket
-from goowe.records.raw import RawRecords
+from goowe.kafka.groups import GroupMetadata
+from goowe.worker.faust.feeds import Feed, feeds_of
+from goowe.worker.faust.unpacking import FetchedBytes, PackedRecords
 from goowe.worker.inbox import Batch, Inbox
 from goowe.worker.options import WorkerOptions
 
 LONGEST_IDLE_MS = 300_000
 _POLL_SECONDS = 0.05
-_LOST_BATCH_SECONDS = 2
-_FETCH_BUDGET = 12 << 20  # Bytes of fetched records that may wait, for each input topic.
-_SMALLEST_BUDGET = 1 << 20
-
-
-class BareRecords(fetcher.PartitionRecords):
-    """Yields the parser's own records, without a dataclass built for each."""
-
-    def __iter__(self) -> Iterator[Any]:
-        return self._records_iterator
-
-    def _consumer_record(self, tp: Any, record: Any) -> Any:
-        return record
-
-    def _contains_abort_marker(self, next_batch: Any) -> bool:
-        # Compaction leaves empty control batches behind, on which aiokafka would stick for good.
-        try:
-            return super()._contains_abort_marker(next_batch)
-        except KafkaError:
-            return False
+_HEARTBEAT_MS = 100  # A stand-by hears that its turn has come only with a heartbeat's answer.
+_FETCH_BYTES, _PARTITION_FETCH_BYTES = 16 << 20, 1 << 20
 
 
 class PacedFetcher(fetcher.Fetcher):
@@ -81,24 +65,29 @@ def _is_behind(state: Any) -> bool:
     return state.position < state.lso
 
 
-def _raw(records: list[Any]) -> RawRecords:
-    return RawRecords(
-        [record.key for record in records],
-        [record.value for record in records],
-        [record.headers or () for record in records],
-        np.array([record.offset for record in records], np.int64),
-        np.array([record.timestamp or 0 for record in records], np.int64),
-    )
+class ModelAssignor(PartitionAssignor):
+    """Faust's sticky assignment, made over models. Whoever has a model gets all its partitions."""
 
+    app: "BatchApp"
 
-@dataclass
-class _Cursor:
-    """How far one partition has been fetched for an inbox."""
+    def _perform_assignment(self, cluster: Any, member_metadata: Any) -> Any:
+        layout = self.app.options.layout
+        counts = {topic: len(cluster.partitions_for_topic(topic) or ()) for topic in layout.inputs}
+        as_models: Any = SimpleNamespace(partitions_for_topic=lambda topic: set(range(layout.models)))
+        assignments: Any = super()._perform_assignment(as_models, member_metadata)
+        for each in assignments.values():
+            each.assignment = [
+                (topic, sorted({p for n in numbers for p in (n, *range(n, counts[topic], layout.models))}))
+                for topic, numbers in each.assignment
+            ]
+        return assignments
 
-    inbox: Inbox
-    side: int
-    position: int
-    moved: float
+    def on_assignment(self, assignment: Any) -> None:
+        # Faust checks the partitions against its own record, which has the models.
+        own: Any = ClientMetadata.loads(self._decompress(assignment.user_data))
+        models = own.assignment.kafka_protocol_assignment(self._table_manager)
+        as_models: Any = SimpleNamespace(assignment=models, user_data=assignment.user_data)
+        super().on_assignment(as_models)
 
 
 class BatchThread(driver.AIOKafkaConsumerThread):
@@ -106,10 +95,10 @@ class BatchThread(driver.AIOKafkaConsumerThread):
 
     app: "BatchApp"
     _assignment: object = None
-    _cursors: dict[Any, _Cursor]
+    _feeds: list[Feed]
 
     def _create_worker_consumer(self, transport: Any) -> aiokafka.AIOKafkaConsumer:
-        fetcher.PartitionRecords = BareRecords
+        fetcher.MemoryRecords, fetcher.PartitionRecords = FetchedBytes, PackedRecords
         options = self.app.options
         aiokafka.consumer.consumer.Fetcher = partial(PacedFetcher, seconds=options.commit_interval / 1000)
         return aiokafka.AIOKafkaConsumer(
@@ -120,9 +109,10 @@ class BatchThread(driver.AIOKafkaConsumerThread):
             enable_auto_commit=False,
             auto_offset_reset="none",
             isolation_level="read_committed",
+            fetch_max_bytes=_FETCH_BYTES,
             fetch_max_wait_ms=int(1000 * _POLL_SECONDS),
             session_timeout_ms=options.session_timeout,
-            heartbeat_interval_ms=min(500, options.session_timeout // 4),
+            heartbeat_interval_ms=_HEARTBEAT_MS,
             rebalance_timeout_ms=60_000,
             max_poll_interval_ms=LONGEST_IDLE_MS,
             request_timeout_ms=max(65_000, options.session_timeout),
@@ -130,82 +120,53 @@ class BatchThread(driver.AIOKafkaConsumerThread):
             **options.cluster.aiokafka_security(),
         )
 
-    def ticket(self) -> Ticket:
+    def group_metadata(self) -> GroupMetadata:
         coordinator = self._ensure_consumer()._coordinator
-        return Ticket(coordinator.group_id, coordinator.generation, coordinator.member_id)
+        return GroupMetadata(coordinator.group_id, coordinator.generation, coordinator.member_id)
 
     async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
         consumer = self._ensure_consumer()
         for place in consumer.assignment():
             consumer.seek(place, 0)  # Any position will do, to keep aiokafka from looking for one.
             consumer.pause(place)
-        self._assignment, self._cursors = consumer._subscription.subscription.assignment, {}
-        self.app.ticket = self.ticket()
+        assignment = self._assignment = consumer._subscription.subscription.assignment
+        self._feeds = feeds_of(assignment, self.app.options)
+        # What has been fetched waits packed, so this bounds the memory of a topic with many partitions.
+        share = 4 * _FETCH_BYTES // max(1, len(assignment.tps))
+        consumer._fetcher._max_partition_fetch_bytes = min(_PARTITION_FETCH_BYTES, share)
+        self.app.group_metadata = self.group_metadata()
         await super().on_partitions_assigned(assigned, generation_id)
 
     async def getmany(self, active_partitions: Any, timeout: float) -> Any:
         return await self.call_thread(self._fetch_batches)
 
     async def _fetch_batches(self) -> dict[TP, list[Batch]]:
-        consumer = self._ensure_consumer()
+        consumer, feeds = self._ensure_consumer(), self._feeds
         assignment: Any = self._assignment
-        if assignment.active:
-            self._steer(consumer, assignment)
-        fetched = {}
+        ready = assignment.active and any([feed.steer(self.app.inbox_of(feed.number)) for feed in feeds])  # noqa: C419
+        fetched, cluster = {}, self.app.options.cluster
         # Outside this context aiokafka counts us as idle, and in time leaves the group for good.
         with consumer._subscription.fetch_context():
             try:
-                fetched = await consumer._fetcher.fetched_records((), timeout=_POLL_SECONDS)
+                fetched = await consumer._fetcher.fetched_records((), timeout=0 if ready else _POLL_SECONDS)
             except NoOffsetForPartitionError:
                 pass
             except OffsetOutOfRangeError as error:
                 [(place, offset)] = error.args[0].items()
-                self.app.on_failure(records_gone(place.topic, place.partition, offset))
+                self.app.on_failure(records_gone(cluster, place.topic, place.partition, offset))
             except KafkaError as error:
+                inputs = " and ".join(self.app.options.inputs)
                 self.app.on_failure(
-                    GooweError(f"Cannot read {' and '.join(self.app.options.inputs)}: {error}")
+                    GooweError(f"Cannot read {inputs}: {error}. Mend that, then run the same command again.")
                 )
-        return self._batches(assignment, fetched) if assignment.active else {}
-
-    def _steer(self, consumer: aiokafka.AIOKafkaConsumer, assignment: Any) -> None:
-        now, budget = (
-            time.monotonic(),
-            max(_SMALLEST_BUDGET, 2 * _FETCH_BUDGET // max(1, len(assignment.tps))),
-        )
-        for place in assignment.tps:
-            state, cursor = assignment.state_value(place), self._cursors.pop(place, None)
-            inbox, side = self.app.inbox_of(place.partition), self.app.options.inputs.index(place.topic)
-            if inbox is None:
-                consumer.pause(place)
-                continue
-            delivered = inbox.delivered[side]
-            lost = cursor and cursor.position != delivered and now - cursor.moved > _LOST_BATCH_SECONDS
-            if cursor is None or cursor.inbox is not inbox or lost:
-                consumer.seek(place, delivered)
-                cursor, state.lso = _Cursor(inbox, side, delivered, now), None
-            self._cursors[place] = cursor
-            if not inbox.has_room(side, budget):
-                consumer.pause(place)
-            elif state.paused:
-                consumer.resume(place)
-                state.lso = None  # What was known before the pause may be far out of date.
-
-    def _batches(self, assignment: Any, fetched: Mapping[Any, list[Any]]) -> dict[TP, list[Batch]]:
-        batches = {}
-        ends: dict[Inbox, list[int | None]] = {}
-        for place, cursor in self._cursors.items():
-            state = assignment.state_value(place)
-            ends.setdefault(cursor.inbox, [None, None])[cursor.side] = None if state.paused else state.lso
-            if state.position != cursor.position:
-                batch = Batch(
-                    cursor.inbox, cursor.side, cursor.position, state.position, _raw(fetched.get(place, []))
-                )
-                batches[TP(*place)] = [batch]
-                cursor.position, cursor.moved = state.position, time.monotonic()
-        # Before the batches travel, so that one side's batch is never taken as if the other side had none.
-        for inbox, both in ends.items():
-            inbox.announce(both)
-        return batches
+        if not assignment.active:
+            return {}
+        try:
+            batches = {TP(self.app.options.inputs[0], feed.number): feed.batch(fetched) for feed in feeds}
+        except GooweError as error:
+            self.app.on_failure(error)
+            return {}
+        return {place: [batch] for place, batch in batches.items() if batch is not None}
 
     async def check_group(self) -> None:
         """After an error aiokafka stops coordinating until it is collected, as its `getmany` would do."""
@@ -315,7 +276,7 @@ class BatchApp(faust.App):
     BootStrategy = _ConsumerOnly
 
     options: WorkerOptions
-    ticket: Ticket  # Of the latest assignment.
+    group_metadata: GroupMetadata  # Of the latest assignment.
     inbox_of: Callable[[int], Inbox | None]
     on_failure: Callable[[BaseException], None]
 

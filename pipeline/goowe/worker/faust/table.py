@@ -1,4 +1,4 @@
-"""One partition's segments, as entries of Faust's windowed table."""
+"""One model's segments, as entries of Faust's windowed table."""
 
 from collections.abc import Iterator, MutableMapping
 from typing import Any
@@ -6,18 +6,19 @@ from typing import Any
 import pyarrow as pa
 
 
-class PartitionTable(MutableMapping[str, pa.RecordBatch]):
+class ModelTable(MutableMapping[str, pa.RecordBatch]):
     """A segment lies in the window of its first record's time. The task expires it, by the records' times."""
 
-    def __init__(self, windowed: Any, partition: int) -> None:
-        self._table, self._partition = windowed.table, partition
+    def __init__(self, windowed: Any, number: int) -> None:
+        self._table, self._number = windowed.table, number
         len(self._table)  # Faust makes the store on first use, and two runners must not race to it.
         self._keys: dict[str, Any] = {}
 
     def __setitem__(self, name: str, segment: pa.RecordBatch) -> None:
-        window = self._table.window.current(segment["time"][0].as_py() / 1000)
+        timed = "time" in segment.schema.names and len(segment)
+        window = self._table.window.current(segment["time"][0].as_py() / 1000 if timed else 0)
         # With our identity, as a runner that is still winding down may hold the same names.
-        key = self._keys[name] = ((self._partition, id(self), name), window)
+        key = self._keys[name] = ((self._number, id(self), name), window)
         self._table[key] = segment
 
     def __getitem__(self, name: str) -> pa.RecordBatch:

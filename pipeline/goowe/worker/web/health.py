@@ -85,9 +85,11 @@ class Health:
     def _lags(self, group: GroupOffsets) -> dict[int, GroupLag]:
         context = self._worker.context
         # A worker with no partitions still has to know whether Kafka answers.
-        places = {
-            n: [(topic, n) for topic in context.options.inputs] for n in list(self._worker.runners) or [0]
-        }
+        layout = context.options.layout
+        counts = partition_counts(context.admin, layout.inputs)
+        if len(counts) < len(layout.inputs):
+            return {}
+        places = {n: layout.partitions(n, counts) for n in list(self._worker.runners) or [0]}
         committed = group.of(place for pair in places.values() for place in pair)
         ends = end_offsets(context.admin, committed, committed=True)
         known = {number: pair for number, pair in places.items() if committed.keys() >= set(pair)}
@@ -137,9 +139,9 @@ class Health:
             progress = self.progress_by_model.get(number)
             if progress and progress.state == "stalled":
                 fault = "has not recovered" if runner.inbox is None else "is stuck, and has committed nothing"
-                stalls.append(f"Partition {number} {fault} in {now - progress.since:.0f} s.")
+                stalls.append(f"Model {number} {fault} in {now - progress.since:.0f} s.")
             elif runner.inbox is None:
-                waits.append(f"Partition {number} is recovering.")
+                waits.append(f"Model {number} is recovering.")
         if (copier := self.copier) and copier.state == "stalled":
             stalls.append(f"The repartitioning has committed nothing in {now - copier.since:.0f} s.")
         return HealthCheck(stalls, waits)
@@ -161,5 +163,5 @@ def _state(runner: "Runner", group_lag: GroupLag | None, now: float) -> str:
 
 def _reached(runner: "Runner") -> tuple[int, int]:
     """Rises while segments are restored, while the journal is taken again, and inside a long step."""
-    life = runner.life
-    return (0, len(runner.table)) if life is None else (life.task.model.rows + life.task.model.learned, 0)
+    state = runner.state
+    return (0, len(runner.table)) if state is None else (state.task.model.rows + state.task.model.learned, 0)

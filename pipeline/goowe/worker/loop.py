@@ -1,0 +1,149 @@
+"""The work of one recovered task: merge what has been fetched, step, and commit."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from goowe.checkpoints.layout import Position
+from goowe.checkpoints.merged import STEP_SECONDS, Waits, position_of
+from goowe.checkpoints.origins import new_merger
+from goowe.checkpoints.snapshots import Snapshots, outgoing
+from goowe.checkpoints.state import TaskState
+from goowe.checkpoints.store import Entry, skip_command
+from goowe.errors import GooweError
+from goowe.kafka.groups import GroupMetadata
+from goowe.kafka.topics import Partition
+from goowe.kafka.transactions import Committer, Outgoing, Work
+from goowe.task.hints import hints
+from goowe.task.inputs import DeadLetter, MergedBatch, Output
+from goowe.worker.context import Context
+from goowe.worker.copartition import Placement
+from goowe.worker.inbox import Inbox
+
+log = logging.getLogger(__name__)
+
+_IDLE_SECONDS = 0.25
+
+
+class TaskLoop:
+    """With `must_save` a snapshot comes before the first step, and is committed with `unreported`."""
+
+    def __init__(
+        self,
+        context: Context,
+        state: TaskState,
+        committer: Committer,
+        wake: threading.Event,
+        must_save: bool,
+        unreported: Sequence[DeadLetter] = (),
+    ) -> None:
+        self.state, self.committer = state, committer
+        self._context, self._must_save, self._unreported = context, must_save, unreported
+        cluster, layout = context.options.cluster, state.layout
+        self.snapshots = Snapshots(cluster, context.admin, state, context.batch_bytes, context.retention)
+        self.inbox = Inbox(
+            new_merger(state.task.model.options, context.schemas, layout, state.position), wake
+        )
+        self._waits = Waits(self.inbox.merger, layout, state.number, lambda: context.admin)
+        self._placement = Placement(layout, context.input_counts)
+        self._snapshot_time = time.time()
+        self._submitted: dict[Partition, int] = {}
+        self._logged: set[str] = set()
+        context.watch.committed(state.number, self._summary(), None, state.task.model.learner.member_kinds)
+
+    def turn(self, group: GroupMetadata) -> float:
+        """Do what can be done now. Returns for how long to wait for more, unless woken."""
+        if self._must_save or self.snapshots.due:
+            self._snapshot(group)
+        if self._step(group) or self._waits.end_if_vain(self.state.task.settings.join_window):
+            return 0
+        return STEP_SECONDS if self.inbox.merger.waits_for_step else _IDLE_SECONDS
+
+    def settle(self, group: GroupMetadata) -> None:
+        """Leave nothing uncommitted, and no journal to take again."""
+        if self.snapshots.behind:
+            self._snapshot(group)
+        self.committer.flush()
+        self._waits.reset()
+
+    def _step(self, group: GroupMetadata) -> bool:
+        state, inbox, started = self.state, self.inbox, time.monotonic()
+        inbox.collect()
+        step = inbox.merger.next_step(state.task.step_size)
+        start, state.position = state.position, position_of(inbox.merger)
+        if start == state.position:
+            return False
+        inbox.release(state.position)
+        if not len(step.order):  # Only transaction markers or aborted records were passed.
+            self.snapshots.note_step(0)
+            self._submit([], start, group)
+            return False
+        self._waits.reset()
+        self._placement.check_step(step)
+        try:
+            output = state.step(step)
+            records = self._context.outputs.records(state.number, state.task.model, step.features, output)
+        except (GooweError, MemoryError):
+            raise
+        except Exception as error:
+            raise self._failed_step(start, error) from error
+        oldest = min(int(side.raw.times.min()) for side in step[:2] if len(side))  # type: ignore[union-attr]
+        self.snapshots.note_step(time.monotonic() - started, oldest)
+        self._submit(records, start, group, step, output)
+        return True
+
+    def _failed_step(self, start: Position, error: Exception) -> GooweError:
+        log.error("A step failed. Please report this.", exc_info=error)
+        starts = self.state.layout.offsets(self.state.number, start)
+        moved = {place: end for place, end in self.state.offsets.items() if end > starts.get(place, 0)}
+        spans = ", ".join(f"{t} [{p}] from offset {starts.get((t, p), 0)}" for t, p in moved)
+        options = (f"--to {topic}:{partition}:{end}" for (topic, partition), end in moved.items())
+        return GooweError(
+            f"Model {self.state.number} failed on records of {spans}: {error!r}. If it does so again, "
+            f"{skip_command(self._context.options.cluster, *options)} passes over them, and keeps the model "
+            "and its pending rows."
+        )
+
+    def _snapshot(self, group: GroupMetadata) -> None:
+        records, trim = self.snapshots.take()
+        if self._unreported:
+            records += self._context.outputs.dead_letters(self.state.number, self._unreported)
+        self._snapshot_time, self._must_save, self._unreported = time.time(), False, ()
+        self._submitted = {}  # Now and then all offsets are committed, whether or not they have moved.
+        self._submit(records, self.state.position, group, then=trim)
+
+    def _summary(self) -> dict[str, Any]:
+        return self.state.summary(self._snapshot_time, self.snapshots.trim_error)
+
+    def _submit(
+        self,
+        records: list[Outgoing],
+        start: Position,
+        group: GroupMetadata,
+        step: MergedBatch | None = None,
+        output: Output | None = None,
+        then: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Commit the records, and a journal entry that leads from `start` to where the task now stands."""
+        state, context, summary = self.state, self._context, self._summary()
+        self._log_news(summary)
+        entry = Entry.of(start, state.position, summary, step, 0 if output is None else output.digest)
+        topic = context.options.cluster.topic("checkpoints")
+        journal = outgoing(topic, state.number, entry.to_records(context.batch_bytes))
+        before, self._submitted = self._submitted, state.offsets
+        moved = dict(self._submitted.items() - before.items())
+        kinds = state.task.model.learner.member_kinds
+
+        def committed() -> None:
+            then()
+            context.watch.committed(state.number, summary, output, kinds)
+
+        if context.failure is None:
+            self.committer.submit(Work([*records, journal], moved, group, committed))
+
+    def _log_news(self, summary: dict[str, Any]) -> None:
+        for hint in set(hints(summary)) - self._logged:
+            log.warning("Model %d: %s", self.state.number, hint)
+            self._logged.add(hint)
