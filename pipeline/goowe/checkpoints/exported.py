@@ -34,7 +34,7 @@ def last_origins(
     found: dict[Partition, int] = {}
     first, count = start_offsets(admin, [copy])[copy], partition_counts(admin, [source]).get(source, 0)
     while end > first and len(found) < count:
-        start, piece = max(first, end - _REACH), {}
+        start, piece = max(first, end - _REACH), dict[Partition, int]()
         for raw in read_range(cluster, *copy, start, end):
             piece |= {(source, partition): at + 1 for partition, at, _ in origins(raw.headers).tolist()}
         found, end = piece | found, start

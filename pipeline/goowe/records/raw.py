@@ -77,5 +77,5 @@ def memory_of(
     size = sum(map(len, filter(None, chain(keys, values)))) + _BYTES_OF_OBJECTS * len(keys)
     if any(headers):
         pairs = list(chain.from_iterable(headers))
-        size += sum(map(len, filter(None, chain.from_iterable(pairs)))) + _BYTES_OF_OBJECTS * len(pairs)  # type: ignore[arg-type]
+        size += sum(map(len, filter(None, chain.from_iterable(pairs)))) + _BYTES_OF_OBJECTS * len(pairs)
     return size

@@ -109,7 +109,7 @@ class TaskLoop:
     def _snapshot(self, group: GroupMetadata) -> None:
         records, trim = self.snapshots.take()
         if self._unreported:
-            records += self._context.outputs.dead_letters(self.state.number, self._unreported)
+            records.append(self._context.outputs.dead_letters(self.state.number, self._unreported))
         self._snapshot_time, self._must_save, self._unreported = time.time(), False, ()
         self._submitted = {}  # Now and then all offsets are committed, whether or not they have moved.
         self._submit(records, self.state.position, group, then=trim)

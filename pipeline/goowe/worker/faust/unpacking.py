@@ -29,6 +29,7 @@ class FetchedBytes:
 class PackedRecords(fetcher.PartitionRecords):
     """One partition's part of a fetch. `next_fetch_offset` follows what has been unpacked."""
 
+    next_fetch_offset: int
     _batch: Any = None
     _rest: Iterator[Any] | None = None
     _at = _next_at = 0  # Where the batch in hand and the next one start, in the fetched bytes.
@@ -105,8 +106,10 @@ class PackedRecords(fetcher.PartitionRecords):
             return False
 
 
-class _AnyHeaders(_DefaultRecordBatchPy):  # type: ignore[misc]
+class _AnyHeaders(_DefaultRecordBatchPy):
     """aiokafka's slower parser, made to take a header whose name is not UTF-8."""
+
+    _buffer: bytearray
 
     def _maybe_uncompress(self) -> None:
         super()._maybe_uncompress()
