@@ -148,6 +148,8 @@ def _write_csv(name: str, survey: _Survey, batches: Iterable[pa.RecordBatch], ou
     for number, batch in enumerate(batches):
         if not number:
             out.write(f"{','.join(map(_csv_cell, batch.schema.names))}\n".encode())
+        # As text, a negative duration would look like a formula.
+        batch = _converted(batch, as_numbers, lambda field: pa.types.is_duration(field.type))
         out.write(_lines(batch, _csv_cell, ""))
         out.write(b"\n")
 

@@ -4,10 +4,15 @@ import subprocess
 import time
 from dataclasses import replace
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 from aiokafka.partitioner import murmur2
+from click.testing import CliRunner
 from confluent_kafka import KafkaError, KafkaException
 
+from goowe.cli import main
 from goowe.errors import GooweError
 from goowe.kafka.messages import decoded
 from goowe.kafka.schemas import Schemas
@@ -16,6 +21,7 @@ from goowe.operations.replay import Replay
 from goowe_replay import open_source
 from goowe_replay.schedule import schedule
 from tests.kafka.support import GOOWE, options, produce, records, run
+from tests.worker.harness import catch_up, dead_letters, read
 
 
 def sent(cluster):
@@ -178,3 +184,33 @@ def test_others_records_count_as_records(cluster):
     produce(cluster, "labels", b"yes")
     with pytest.raises(GooweError, match="already hold records"):
         Replay(cluster)
+
+
+def test_a_worker_predicts_a_replay_of_messy_rows_with_due_times_as_evaluate_does(cluster, tmp_path):
+    random, hour = np.random.default_rng(1), 3_600_000
+    for part in range(2):
+        store, price = random.integers(0, 9, 300), random.random(300).round(2)
+        at = 1_500_000_000_000 + hour * np.arange(300 * part, 300 * part + 300)
+        due, gone = at + hour * random.integers(1, 20, 300), store % 2 + price > 1
+        columns = {
+            "store no.": pa.array(store).dictionary_encode(),
+            "a.b": ["unknown", *map(str, price[1:])] if part else price,
+            "a_b": pa.array(at - hour * random.integers(0, 9000, 300), pa.timestamp("ms")),
+            "at": at,
+            "known": np.where(gone, at + hour, due),
+            "due": due,
+            "gone": gone,
+        }
+        pyarrow.parquet.write_table(pa.table(columns), tmp_path / f"part-{part}.parquet")
+    source = [tmp_path, "--time-column", "at", "--label-time-column", "known", "--due-column", "due"]
+    scores = tmp_path / "_scores.jsonl"
+    evaluate = ["evaluate", *source, "--learner", "naive-bayes", "--scores", scores]
+    assert CliRunner().invoke(main, list(map(str, evaluate))).exit_code == 0
+    expected = [json.loads(line)["p_true"] for line in scores.read_text().splitlines()]
+    for format in ("avro", "json"):
+        own = replace(cluster, name=f"{cluster.name}-{format}")
+        assert run(own, "replay", *source, "--format", format, "--partitions", 2).exit_code == 0
+        catch_up(own, "--learner", "naive-bayes")
+        served = sorted(read(own, "predictions"), key=lambda prediction: prediction["time"])
+        assert [prediction["probabilities"].get("true") for prediction in served] == expected
+        assert dead_letters(own) == []

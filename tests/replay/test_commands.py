@@ -2,6 +2,8 @@ import csv
 import io
 import json
 
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 from click.testing import CliRunner
 
@@ -30,6 +32,23 @@ def test_converting_keeps_awkward_values(rows_of, save, tmp_path, ending):
     )
     assert goowe("generate", source, "-o", tmp_path / f"out.{ending}").exit_code == 0
     assert rows_of(tmp_path / f"out.{ending}") == rows_of(source)
+
+
+@pytest.mark.parametrize("ending", ["arff", "csv", "jsonl", "parquet"])
+def test_converting_keeps_names_times_and_long_ids(rows_of, tmp_path, ending):
+    columns = {
+        "unit price, net": [1.5, None, 3.0],
+        "id": [2**60 + 1, 2**60, 1],
+        "at": pa.array([0, 1_706_659_200_123, None], pa.timestamp("ms")),
+        "for": pa.array([-1500, 10**11, 0], pa.duration("ms")),
+        "new": [True, None, False],
+        "mixed": ["7", "x", "n/a"],
+        "nothing": pa.nulls(3),
+        "y": ["a", "b", "a"],
+    }
+    pyarrow.parquet.write_table(pa.table(columns), source := tmp_path / "in.parquet")
+    assert goowe("generate", source, "-o", tmp_path / f"out.{ending}").exit_code == 0
+    assert rows_of(tmp_path / f"out.{ending}", nominal="new") == rows_of(source, nominal="new")
 
 
 def test_text_written_to_csv_is_no_formula_and_standard_input_converts():

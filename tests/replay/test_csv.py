@@ -209,6 +209,7 @@ def test_line_breaks_and_inch_signs_in_values_survive_the_ends_of_blocks(save):
 def test_spellings_of_one_class_are_one_class(read):
     labels = [label for _, label in read("a,sold\n1,1\n2,1.0\n3, 1\n4,NA\n5,\n6,0\n")]
     assert labels == ["1", "1", "1", None, None, "0"]
+    assert {label for _, label in read("a;sold\n1,5;1,0\n2,5;1\n")} == {"1"}
     assert {label for _, label in read("a,sold\n1,TRUE\n2,True\n3,true\n")} == {"true"}
 
 

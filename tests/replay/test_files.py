@@ -161,6 +161,24 @@ def test_parquets_own_types_keep_their_meaning(read):
     ]
 
 
+def test_an_avro_files_own_types_keep_their_meaning(save, rows_of):
+    suit = {"type": "enum", "name": "Suit", "symbols": ["NA", "t"]}
+    types = {
+        "suit": ["null", suit],
+        "others": {"type": "array", "items": "Suit"},
+        "raw": "bytes",
+        "clock": {"type": "int", "logicalType": "time-millis"},
+        "cost": {"type": "bytes", "logicalType": "decimal", "precision": 4, "scale": 2},
+        "next": ["null", "R"],
+        "y": "string",
+    }
+    schema = {"type": "record", "name": "R", "fields": [{"name": n, "type": t} for n, t in types.items()]}
+    record = dict(zip(types, ["t", ["t"], b"DE", 1500, Decimal("1.25"), None, "a"], strict=True))
+    fastavro.writer(out := io.BytesIO(), schema, [record])
+    expected = {"suit": "t", "others.0": "t", "raw": "DE", "clock": 1500, "cost": 1.25, "next": None}
+    assert rows_of(save(out.getvalue(), "data")) == [(expected, "a")]
+
+
 def test_json_values_are_missing_or_numbers_however_they_are_spelled(read):
     values = ["1", "null", "{}", "NaN", '"0.3"', '"n/a"']
     text = "".join(

@@ -4,7 +4,7 @@ import re
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from importlib import import_module, resources
+from importlib import resources
 from io import BytesIO
 from itertools import pairwise, repeat
 from typing import TYPE_CHECKING, Any
@@ -173,9 +173,3 @@ def write_weights(writer: Writer, log: "WeightLog", kinds: Sequence[str], partit
         {"partition": partition, "learned": learned, "members": members[start:stop]}
         for learned, (start, stop) in zip(log.learned.tolist(), pairwise(log.starts.tolist()), strict=False)
     )
-
-
-def write_predictions(*arguments: Any) -> list[bytes]:
-    """Until worker/outputs.py calls `goowe.records.predictions` itself."""
-    fields = dict(zip(("learned", "time", "partition", "offset"), arguments[5:], strict=True))
-    return import_module("goowe.records.predictions").write_predictions(*arguments[:5], **fields)

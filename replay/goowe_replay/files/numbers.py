@@ -93,9 +93,11 @@ def _tidy(text: pa.Array) -> pa.Array:
 def _common_unit(sample: pa.Array) -> str | None:
     values = sample.unique().to_pylist()
     units = [(m[2] or m[4] or "").strip() for m in map(_WITH_UNIT.fullmatch, values) if m]
-    if len(units) >= max(_MIN_VALUES_WITH_A_UNIT, 0.9 * len(values)) and len(set(units) - {""}) == 1:
-        return max(units) if 2 * units.count("") <= len(units) or max(units) in "$€£¥₹" else None
-    return None
+    if len(units) < 0.9 * len(values) or len(set(units) - {""}) != 1:
+        return None
+    # A few values such as 1a and 2a may be names, but $3 is an amount.
+    is_sure = max(units) in "$€£¥₹" or len(units) >= max(_MIN_VALUES_WITH_A_UNIT, 2 * units.count(""))
+    return max(units) if is_sure else None
 
 
 @dataclass

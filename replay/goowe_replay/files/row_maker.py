@@ -70,6 +70,7 @@ class RowMaker:
 
     def __init__(self, reader: FormatReader, first: pa.RecordBatch, settings: FileSettings) -> None:
         self.roles = roles = Roles(first.schema.names, reader, settings)
+        self._european = reader.european
         order = DateOrder(settings.time_format)
         notation = Notation(settings.decimal, reader.european)
         self._new_feature = partial(
@@ -112,6 +113,10 @@ class RowMaker:
 
     def rows(self, batch: pa.RecordBatch, rows_before: int) -> Rows:
         raw = dict(zip(batch.schema.names, batch.columns, strict=True))
+        for name in raw if self._european else ():
+            if name in (self.roles.target, self.roles.key) or name in self.roles.nominal:
+                # A spreadsheet writes the class or the code 1 as 1,0.
+                raw[name] = pc.replace_substring_regex(as_text(raw[name]), r"^(-?\d+),00?$", r"\1")
 
         def read(name: str | None, convert: Callable[[pa.Array], Any]) -> Any:
             try:
