@@ -59,7 +59,7 @@ def test_a_word_among_numbers_costs_only_that_value():
 @pytest.mark.parametrize(
     "spellings",
     [
-        ["DE", "DE ", "\tDE", "DE\N{NO-BREAK SPACE}", "'DE"],
+        ["DE", "DE ", "\tDE", "DE\N{NO-BREAK SPACE}", "'DE", "' DE"],
         ["é", "e\N{COMBINING ACUTE ACCENT}"],
         [12345678901, 12345678901.0, "12345678901.0", "1.2345678901e10", "'12345678901"],
         [2**64 - 1, str(2**64 - 1)],

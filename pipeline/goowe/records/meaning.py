@@ -86,7 +86,7 @@ def _of_text(text: Bytes, span: int, declared: bool) -> tuple[int, float, int, i
     raw = flat(text)
     start, end = trimmed(raw, span >> SPAN_BITS, (span >> SPAN_BITS) + (span & SPAN_MASK))
     if not declared and is_marked(raw, start, end):
-        start, declared = start + 1, True
+        start, declared = trimmed(raw, start + 1, end)[0], True
     span = start << SPAN_BITS | end - start
     kind, value, token = spelled(raw, start, end)
     number, decimal = float(value), 0

@@ -30,7 +30,7 @@ def read_text(text: str) -> Reading:
     raw = to_bytes(normal(text))
     start, end = trimmed(raw, 0, len(raw))
     if is_marked(raw, start, end):
-        return Reading(kinds.CATEGORY, math.nan, to_text(raw[start + 1 : end]))
+        return Reading(kinds.CATEGORY, math.nan, to_text(raw[trimmed(raw, start + 1, end)[0] : end]))
     kind, value, _ = spelled(raw, start, end)
     text = to_text(raw[start:end])
     if kind in (kinds.NUMBER, kinds.CODE):
