@@ -97,8 +97,7 @@ def flatten(value, name=None):
         return {name: str(value)}
     if isinstance(value, bytes | str):
         text = value if isinstance(value, str) else value.decode(errors="surrogateescape")
-        text = normal(text).strip(" \t\n\v\f\r")
-        return {name: text[1:].lstrip(" \t\n\v\f\r") if text[:1] == "'" != text[-1] else text}
+        return {name: normal(text).strip(" \t\n\v\f\r")}
     return {name: json.dumps(value) if isinstance(value, bool) else value}
 
 

@@ -225,6 +225,11 @@ def test_a_rows_hash_depends_on_its_names_and_values_alone():
     assert same == again != other
 
 
+def test_an_apostrophe_stays_in_a_label_and_a_key():
+    decoded = labels([{"label": "'90s", "id": "'17"}], key_field="id")
+    assert (decoded.labels.to_pylist(), decoded.keys.to_pylist()) == ([class_name("'90s")], [b"'17"])
+
+
 def test_a_files_keys_are_what_a_key_field_gives():
     for keys in ([12345678901.0, None], ["12345678901.0 ", ""], pa.array([12345678901, None], pa.uint64())):
         assert join_keys(pa.array(keys)).to_pylist() == [b"12345678901", b""]

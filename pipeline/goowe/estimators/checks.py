@@ -12,7 +12,7 @@ from goowe.records.options import SELECTORS
 from goowe.values import quote
 from goowe.values.selectors import suggestion, unmatched
 
-_MOST_KEPT, _MOST_NAMED = 1024, 3
+_MOST_KEPT, _MOST_CHECKED, _MOST_NAMED = 1024, 64, 3
 _ALWAYS = 500  # The rows after which a field that all have had is taken to be required.
 
 
@@ -53,19 +53,17 @@ class FitChecker:
         self._warn_of_absent(given, in_table=True)
 
     def check_row(self, record: Mapping[Any, Any]) -> None:
-        if (keys := tuple(record)) not in self._checked:
-            if len(self._checked) == _MOST_KEPT:
-                self._checked.clear()
-            # A young model cannot yet tell which fields to expect.
-            if self._warn_of_absent(list(map(str, keys)), in_table=False):
-                self._checked.add(keys)
+        if (keys := tuple(record)) not in self._checked and len(self._checked) < _MOST_CHECKED:
+            self._checked.add(keys)
+            self._warn_of_absent(list(map(str, keys)), in_table=False)
 
     def check_stream(self) -> None:
+        self._checked.clear()
         for misfit in self._columns.misfits():
             self._warn(misfit.removeprefix("--"))
 
-    def _warn_of_absent(self, given: list[str], in_table: bool) -> bool:
-        """Returns whether any field is expected. A dict may omit a field that has been missing before."""
+    def _warn_of_absent(self, given: list[str], in_table: bool) -> None:
+        """A dict may omit a field that has been missing before."""
         columns, outer = self._columns, set(given)
         counts, known = columns.known.fields, _roots(columns.names) | set(columns.names)
         unknown = [name for name in given if name not in known and columns.options.is_feature(name)]
@@ -80,7 +78,6 @@ class FitChecker:
         ]
         for name in absent[:_MOST_NAMED]:
             self._warn(f"The model's column {quote(name)} is absent{absence(name, tuple(unknown))}")
-        return bool(expected.any())
 
     def _warn(self, message: str) -> None:
         if message not in self._said and len(self._said) < _MOST_KEPT:

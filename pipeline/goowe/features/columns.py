@@ -20,7 +20,7 @@ from goowe.records.decode import Decoded
 from goowe.records.meaning import Values
 from goowe.records.options import DEFAULT_OPTIONS, RecordOptions
 from goowe.storage.archive import Arrays
-from goowe.values import kinds
+from goowe.values import kinds, read_text
 
 # After the first row, this many columns are to be had at first sight, and one more every few reviews.
 _QUICK_PLACES, _REVIEWS_PER_QUICK_PLACE = 64, 8
@@ -136,6 +136,8 @@ class Columns:
         for cell, field, code in self.new_categories():
             is_text = cells.kind[cell] in (kinds.TEXT, kinds.CATEGORY)
             text = span_text(cells.text, cells.value.item(cell)) if is_text else None
+            if text and cells.kind[cell] == kinds.TEXT and values.kind[cell] == kinds.CATEGORY:
+                text = read_text(text).text  # Without its apostrophe.
             self.name_category(
                 field, code, category_text(text, values.number.item(cell), values.token.item(cell))
             )

@@ -85,6 +85,7 @@ def _of_text(text: Bytes, span: int, declared: bool) -> tuple[int, float, int, i
     """The kind, number and token; the trimmed span; and the span of a decimal that is still to be parsed."""
     raw = flat(text)
     start, end = trimmed(raw, span >> SPAN_BITS, (span >> SPAN_BITS) + (span & SPAN_MASK))
+    whole_span = start << SPAN_BITS | end - start
     if not declared and is_marked(raw, start, end):
         start, declared = trimmed(raw, start + 1, end)[0], True
     span = start << SPAN_BITS | end - start
@@ -96,7 +97,7 @@ def _of_text(text: Bytes, span: int, declared: bool) -> tuple[int, float, int, i
         decimal = span + (SPAN_MASK if text[start] == PLUS else 0)
     if kind in (TEXT, BLANK, CODE) or (kind == BOOLEAN and end - start < 4):
         token = hash_span(text, span, int64(EMPTY_HASH))
-    return CATEGORY if declared and kind != MISSING else kind, number, token, span, decimal
+    return CATEGORY if declared and kind != MISSING else kind, number, token, whole_span, decimal
 
 
 @kernel(_nrt=False)
