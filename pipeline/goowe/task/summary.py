@@ -1,0 +1,77 @@
+"""How a task stands. Each journal entry holds one, by name, for `status` and the dashboard."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from goowe.quality.measures import Measures
+
+
+class JoinCounts(NamedTuple):
+    """docs/join.md says what each one counts."""
+
+    rows: int = 0
+    rows_keyless: int = 0
+    rows_repeated: int = 0
+    rows_skipped: int = 0
+    rows_expired: int = 0
+    rows_defaulted: int = 0
+    rows_pending: int = 0
+    rows_refused: int = 0
+    labels: int = 0
+    labels_joined: int = 0
+    labels_repeated: int = 0
+    labels_skipped: int = 0
+    labels_late: int = 0
+    labels_waiting: int = 0
+    labels_refused: int = 0
+    learned: int = 0
+    rows_in_silence: int = 0
+    labels_corrected: int = 0
+
+
+class CauseCount(NamedTuple):
+    side: str  # "features" or "labels".
+    cause: str  # With none of the records' values.
+    records: int
+
+
+class LabelFeed(NamedTuple):
+    silent: bool = False  # Far quieter than it has been.
+    labels_per_row: float = 0.0  # Its usual rate.
+
+
+@dataclass(frozen=True)
+class Summary:
+    learner: str
+    learned: int  # With what a warm start knew.
+    labels_heard: int  # Different labels, of those that have met a row.
+    default_label: str
+    join: JoinCounts
+    quality: Measures
+    dead_letters: list[CauseCount] = field(default_factory=list)  # The commonest first.
+    misfits: list[str] = field(default_factory=list)
+    rows_with_fields_left_out: int = 0
+    label_feed: LabelFeed = field(default_factory=LabelFeed)
+    # The worker fills in the rest.
+    inputs: list[str] = field(default_factory=list)
+    sources: list[str] = field(default_factory=list)
+    snapshot_time: float = 0.0
+
+    def to_record(self) -> dict[str, Any]:
+        return vars(self) | {
+            "join": self.join._asdict(),
+            "quality": self.quality.to_record(),
+            "dead_letters": [cause._asdict() for cause in self.dead_letters],
+            "label_feed": self.label_feed._asdict(),
+        }
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Summary":
+        parts: dict[str, Any] = {
+            "join": JoinCounts(**record["join"]),
+            "quality": Measures.from_record(record["quality"]),
+            "dead_letters": [CauseCount(**cause) for cause in record["dead_letters"]],
+            "label_feed": LabelFeed(**record["label_feed"]),
+        }
+        return cls(**{**record, **parts})
