@@ -15,6 +15,8 @@ from goowe.features.one_row import RowEncoder
 from goowe.limits import MAX_CATEGORIES, MAX_FEATURES, MAX_NAME_BYTES, SHARED_CATEGORIES
 from goowe.records.decode import features_from_dicts
 from goowe.records.options import RecordOptions
+from goowe.storage.archive import json_array, under
+from goowe.storage.version_2.columns import migrate_model
 from tests.records.support import encode, features, state
 
 NOON = int(datetime.datetime(2024, 1, 31, 12, tzinfo=datetime.UTC).timestamp())
@@ -119,6 +121,8 @@ def test_times_are_one_whatever_their_spelling_or_unit():
         ([f"SW{row % 9}A" if row % 2 else 10115 + row % 50 for row in range(500)], "category"),
         ([2, 3, 4, "5more"] * 100, "category"),
         (["'1", "'2"] * 10 + [1, 2, 3] * 200, "category"),
+        (["'1", "'2"] * 10 + amounts(400), "number"),
+        ([1, 2] * 200 + ["'1", "'2"] * 200 + [1, 2] * 200, "number"),
     ],
     ids=lambda value: value if isinstance(value, str) else repr(value[:2]),
 )
@@ -255,6 +259,19 @@ def test_damaged_state_is_refused():
     for damage in (no_names, {"categories": np.zeros((0, 3), np.int64)}, {"counts.seen": np.zeros(2)}):
         with pytest.raises(GooweError, match="damaged"):
             Columns().load_arrays(arrays | damage)
+
+
+def test_a_version_1_model_keeps_the_codes_of_the_values_that_it_read_rightly():
+    categories = [["DE ", "n/a", "DE", "0", "0.5", "true"], ["71.25"], ["1", "2"]]
+    texts = {"names": ["a_b", "amount", "day"], "categories": categories, "aliases": {"a_b": "a b"}}
+    model = json_array({"rows": 5000, "options": {"drop": [], "nominal": []}})
+    old = {"model": model, "columns/texts": json_array(texts), "columns/nominal": np.ones(3, bool)}
+    columns = Columns()
+    columns.load_arrays(under("columns", migrate_model(old)))
+    known = columns.encode(features([{"a b": value} for value in ("DE", "DE ", 0, 0.5, True)]), grow=False)
+    assert known.x[:, 0].tolist() == [2, 2, 3, 4, 5]
+    columns.encode(features([{"amount": str(amount), "day": 2} for amount in amounts(300)]))
+    assert [profile.kind for profile in columns.describe()] == ["category", "number", "category"]
 
 
 def test_each_field_is_described():

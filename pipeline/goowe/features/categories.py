@@ -4,6 +4,7 @@ import math
 
 from goowe.records.cells import hash_text
 from goowe.records.meaning import value_of_text
+from goowe.values.kinds import CATEGORY, MISSING
 
 _LONGEST = 64
 _YEAR = 2**35  # In milliseconds, with some to spare.
@@ -22,8 +23,24 @@ def category_text(text: str | None, number: float, token: int) -> str:
     return str(token) if number.is_integer() and abs(token - number) < _YEAR else repr(number)
 
 
-def category_value(text: str) -> tuple[float, int]:
-    """The number and the token of the value that has this text."""
+def category_values(texts: list[str]) -> list[tuple[float, int]]:
+    """The number and the token of each stored category.
+
+    A text that an earlier release stored may now be missing, or a longer spelling of another. It is renamed
+    in `texts`, so that it keeps its code, idle, and stands for no value.
+    """
+    values, taken = [(math.nan, 0)] * len(texts), set()
+    for code in sorted(range(len(texts)), key=lambda code: (len(texts[code]), not texts[code].islower())):
+        kind, number, token = _value(texts[code])
+        if kind == MISSING or token in taken:
+            texts[code] = f"unused {code}: {texts[code][:40]!r}"
+            kind, number, token = _value(texts[code])
+        taken.add(token)
+        values[code] = number, token
+    return values
+
+
+def _value(text: str) -> tuple[int, float, int]:
     if len(text) == _LONGEST + 19 and text[_LONGEST:].startswith("..."):
-        return math.nan, int.from_bytes(bytes.fromhex(text[-16:]), signed=True)
-    return value_of_text(text, True)[1:]
+        return CATEGORY, math.nan, int.from_bytes(bytes.fromhex(text[-16:]), signed=True)
+    return value_of_text(text, True)

@@ -1,6 +1,5 @@
 """Named values to the learner's matrix. Columns are a cache: docs/records.md has the rules."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from goowe.errors import GooweError
-from goowe.features import encoding, profile
+from goowe.features import encoding, places, profile
 from goowe.features.categories import category_text
 from goowe.features.encoding import REVIEW_ROWS, Batch, encode_rows
 from goowe.features.fields import Column, Field, load_fields, save_fields
@@ -21,13 +20,6 @@ from goowe.records.meaning import Values
 from goowe.records.options import DEFAULT_OPTIONS, RecordOptions
 from goowe.storage.archive import Arrays
 from goowe.values import kinds, read_text
-
-# After the first row, this many columns are to be had at first sight, and one more every few reviews.
-_QUICK_PLACES, _REVIEWS_PER_QUICK_PLACE = 64, 8
-# And this many in all, with some more at each review. The items of a large list or map leave a reserve.
-_PLACES, _PLACES_PER_REVIEW, _RESERVE, _LARGE = 256, 64, 32, 64
-# A few idle fields cost little, and may be rare ones that matter. They stay for _LONG_IDLE rows.
-_IDLE, _FEW_IDLE, _LONG_IDLE, _LONGEST_IDLE = 512, 8, 100_000, 1_000_000
 
 _TIMES = (kinds.TIME, kinds.DAY_FIRST, kinds.MONTH_FIRST, kinds.EITHER_FIRST)
 _WORDS = (kinds.TEXT, kinds.CATEGORY, kinds.BOOLEAN)
@@ -63,9 +55,9 @@ class Columns:
     def __init__(self, options: RecordOptions = DEFAULT_OPTIONS) -> None:
         self.options = options
         self.known = Known()
-        self.known.quick_places = _QUICK_PLACES
+        self.known.quick_places = places.QUICK_PLACES
         self.fields: list[Field] = []
-        self._places, self._next_id, self._crowded = _PLACES, 0, False
+        self._places, self._next_id, self._crowded = places.PLACES, 0, False
         self._selectors = profile.SelectorWatch(options)
         self._misfits: tuple[int, list[str]] = (-1, [])
         self._list_columns()
@@ -151,7 +143,10 @@ class Columns:
             self.known.quick_places = max(0, self.known.quick_places - len(chosen))
         chosen = chosen[cells.names[cells.name[chosen], LENGTH] <= MAX_NAME_BYTES]
         wanted = {dotted_name(cells.names, cells.text, cells.name[cell]): cell for cell in chosen.tolist()}
-        names = self._with_room(list(filter(self.options.is_feature, wanted)), is_first)
+        self._crowded |= len(self) + len(wanted) > MAX_FEATURES
+        room = min(MAX_FEATURES - len(self), MAX_FEATURES if is_first else self._places)
+        names = places.with_room(list(filter(self.options.is_feature, wanted)), self.fields, room)
+        self._places -= 0 if is_first else len(names)
         if not names:
             return
         self.known.add_fields([cells.names[cells.name[wanted[name]], HASH] for name in names])
@@ -162,21 +157,6 @@ class Columns:
             declared = self._declared_kind(field)
             self._take_as(field, kind in _WORDS if declared is None else declared)
         self._list_columns()
-
-    def _with_room(self, names: list[str], is_first: bool) -> list[str]:
-        """The names that get a column, in order. The items of the largest lists and maps come last."""
-        siblings = Counter(
-            name.rpartition(".")[0] for name in (*names, *(field.name for field in self.fields))
-        )
-        siblings[""] = 0
-        room = min(MAX_FEATURES - len(self), MAX_FEATURES if is_first else self._places)
-        taken: list[str] = []
-        for size, name in sorted((siblings[name.rpartition(".")[0]], name) for name in names):
-            if len(taken) < room - (_RESERVE if size > _LARGE else 0):
-                taken.append(name)
-        self._places -= 0 if is_first else len(taken)
-        self._crowded |= len(self) + len(names) > MAX_FEATURES
-        return sorted(taken)
 
     def _declared_kind(self, field: int) -> bool | None:
         """Whether an option makes the field nominal or numeric, if any does. That fixes its kind."""
@@ -201,9 +181,9 @@ class Columns:
         known, changed = self.known, False
         if known.rows % REVIEW_ROWS == REVIEW_ROWS - 1:
             known.name_candidates[:] = 0
-            self._places = min(_PLACES, self._places + _PLACES_PER_REVIEW)
-            if known.rows // REVIEW_ROWS % _REVIEWS_PER_QUICK_PLACE == 0:
-                known.quick_places = min(_QUICK_PLACES, known.quick_places + 1)
+            self._places = min(places.PLACES, self._places + places.PLACES_PER_REVIEW)
+            if known.rows // REVIEW_ROWS % places.REVIEWS_PER_QUICK_PLACE == 0:
+                known.quick_places = min(places.QUICK_PLACES, known.quick_places + 1)
             changed = self._drop_idle()
         if known.turning:
             room = MAX_FEATURES - sum(len(field.columns) for field in self.fields)
@@ -217,29 +197,18 @@ class Columns:
             self._list_columns()
 
     def _drop_idle(self) -> bool:
-        """A column may be idle for about as long as it has served, so that it outlasts a bad spell."""
         known, changed = self.known, False
         for field, own in enumerate(self.fields if len(self) > len(self.fields) else ()):
-            served = min(own.turned - own.columns[-1].born, _LONGEST_IDLE)
-            if len(own.columns) > 1 and known.rows - own.turned > _IDLE + served:
+            if places.has_idle_column(own, known.rows):
                 changed = True
                 if own.columns.pop().nominal:
                     own.categories = []
                     known.take_block(field)
-        counts = known.fields
-        silence = known.rows - counts["last"]
-        usual_gap = (counts["last"] - counts["first"]) // np.maximum(1, counts["seen"] - 1)
-        idle = silence > _IDLE + (
-            0 if self._crowded else np.minimum(8 * usual_gap + counts["seen"], _LONGEST_IDLE)
-        )
-        if self._crowded:  # The fields that have served least make room.
-            idle &= counts["seen"] <= np.median(counts["seen"])
-        elif np.count_nonzero(idle) <= _FEW_IDLE:
-            idle &= silence > _LONG_IDLE
+        idle = places.idle_fields(known.fields, known.rows, self._crowded)
         self._crowded = False
         if idle.any():
             self.fields = [own for own, goes in zip(self.fields, idle.tolist(), strict=True) if not goes]
-            known.set_fields(counts[~idle], known.sketches[~idle])
+            known.set_fields(known.fields[~idle], known.sketches[~idle])
         return changed or bool(idle.any())
 
     def _list_columns(self) -> None:

@@ -82,12 +82,15 @@ def _check(known: Known, field: int) -> None:
     """Each turn has a margin, so that a field near the line does not go to and fro."""
     own = known.fields[field]
     words, counted = own.words, own.counted
-    if 2 * own.marked > counted:
+    many_numbers, has_fractions = _ones(own.number_bits) > _MANY_NUMBERS, 2 * own.fractions > counted - words
+    if 2 * own.marked > counted and own.seen <= _WINDOW:
         own.declared = 1
+    elif many_numbers and has_fractions:  # Whatever it once was, no set of categories looks like this.
+        own.declared = 0
     if own.seen <= 2 * _FIRST_CHECK:
         own.dated = 2 * own.times > counted or (own.dated != 0 and 8 * own.times > counted)
     # Among measurements, a few words stand for "unknown", however often they come.
-    is_measured = 2 * own.fractions > counted - words or _ones(own.number_bits) > _MANY_NUMBERS
+    is_measured = many_numbers or has_fractions
     few_words = _ones(own.word_bits) <= _FEW_WORDS and 8 * words <= 7 * counted
     if own.nominal:
         turns = (is_measured and few_words and counted - words > _FIRST_CHECK) or 16 * words <= counted

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from goowe.features.categories import category_value
+from goowe.features.categories import category_values
 from goowe.features.known import (
     CATEGORY_CANDIDATES,
     FIELD,
@@ -119,7 +119,7 @@ def _load_categories(known: Known, index: int, texts: list[str], sightings: NDAr
     if len(texts) > OWN_CATEGORIES or len(sightings) != len(texts):
         raise ValueError("a column's categories do not fit their counts")
     known.give_block(index)
-    counts, values = known.fields[index], list(map(category_value, texts))
+    counts, values = known.fields[index], category_values(texts)
     block = counts["block"]
     table = known.categories[block].view(np.int64).reshape(OWN_CATEGORIES, -1)[: len(texts)]
     table[:, 0], table[:, 1:] = [token for _, token in values], sightings

@@ -43,16 +43,10 @@ def migrate_model(arrays: Arrays) -> Arrays:
         "about": np.frombuffer(json.dumps(about).encode(), np.uint8),
         "counts.seen": np.full(len(fields), rows),
         "counts.last": np.full(len(fields), rows),
-        "counts.declared": np.array(list(map(_stays_nominal, old["categories"])), np.int64),
+        "counts.declared": arrays["columns/nominal"].astype(np.int64),
         "categories": np.tile([2, rows - _UNKNOWN_GAP, rows], (sum(sizes), 1)),
         "category_candidates": np.zeros((sizes.count(_OWN_CATEGORIES) * _CANDIDATES, 4), np.int64),
         "name_candidates": np.zeros((0, 5), np.int64),
     }
     kept = {name: array for name, array in arrays.items() if not name.startswith("columns/")}
     return kept | {f"columns/{name}": array for name, array in new.items()}
-
-
-def _stays_nominal(texts: list[str]) -> bool:
-    """All but a column that amounts or times have filled, as they were taken for categories."""
-    spelled = sum(text[:1].isdigit() and not text.isalnum() for text in texts)
-    return bool(texts) and (len(texts) < _OWN_CATEGORIES or 2 * spelled < len(texts))
