@@ -14,7 +14,7 @@ from goowe.kafka.topics import Partition
 from goowe.records.raw import RawRecords, memory_of
 
 _PATIENCE_SECONDS = 30
-_AT_ONCE = 10_000
+_POLL_RECORDS, _POLL_BYTES = 10_000, 4 << 20
 _HELD_BYTES = 24 << 20  # Of records that a reader has fetched before they are asked for.
 _LEAST_SHARE = 256 << 10
 
@@ -29,10 +29,10 @@ class PartitionReader:
             enable_partition_eof=True,
             auto_offset_reset="error" if exact else "earliest",
             fetch_wait_max_ms=20,
-            queued_max_messages_kbytes=16_384,
+            queued_max_messages_kbytes=8192,
             # A fetch is unpacked whole, and may be compressed a hundredfold. A larger batch still comes.
-            fetch_max_bytes=1 << 19,
-            message_max_bytes=1 << 19,
+            fetch_max_bytes=1 << 18,
+            message_max_bytes=1 << 18,
         )
         self.assign(starts)
 
@@ -52,8 +52,8 @@ class PartitionReader:
 
     def poll(self, seconds: float) -> list[Message]:
         """The records that are there, after waiting up to `seconds` for the first."""
-        first, records = self._consumer.poll(seconds), []
-        for event in [] if first is None else [first, *self._consumer.consume(_AT_ONCE, 0)]:
+        records = []
+        for event in self._events(seconds):
             place, error = (event.topic() or "", event.partition() or 0), event.error()
             if error is None:
                 records.append(event)
@@ -66,6 +66,15 @@ class PartitionReader:
             else:
                 self._on_error(place, error)
         return records
+
+    def _events(self, seconds: float) -> list[Message]:
+        if (first := self._consumer.poll(seconds)) is None:
+            return []
+        events, size = [first], 0
+        while size < _POLL_BYTES and len(events) < _POLL_RECORDS and (more := self._consumer.consume(256, 0)):
+            events += more
+            size += sum(map(len, more))
+        return events
 
     def _on_error(self, place: Partition, error: KafkaError) -> None:
         raise KafkaException(error)

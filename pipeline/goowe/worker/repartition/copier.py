@@ -19,7 +19,7 @@ from goowe.kafka.groups import GroupMetadata, committed_offsets, owns
 from goowe.kafka.topics import Partition, end_offsets, partition_counts, partitions_of, start_offsets
 from goowe.kafka.transactions import Committer, Outgoing, Work, fence
 from goowe.records.options import RecordOptions
-from goowe.records.raw import RawRecords
+from goowe.records.raw import RawRecords, memory_of
 from goowe.task.inputs import MergedBatch
 from goowe.task.settings import TaskSettings
 from goowe.worker.context import Context
@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 _RECOUNT_SECONDS = 5
 _REFRESH_SECONDS = 3600  # Kafka forgets the offsets of a group that has not committed for days.
+_LARGE_BYTES = 8 << 20
 _CLOCK_SKEW = 60_000  # A copy is stamped no further ahead of our clock, as its topic may refuse that.
 
 
@@ -104,6 +105,8 @@ class Copier:
                 if offsets != committed or now - refreshed > _REFRESH_SECONDS:
                     committer.submit(Work(records, offsets, group))
                     committed, refreshed = offsets, now
+                    if sum(memory_of(c.keys, c.values, c.headers or ()) for c in records) > _LARGE_BYTES:
+                        committer.flush()  # Its queue is bounded in records, not in bytes.
                 if now - counted > _RECOUNT_SECONDS:
                     if partition_counts(context.admin, layout.sources) != counts:
                         committer.flush()
