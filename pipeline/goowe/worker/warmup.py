@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from goowe.checkpoints.origins import ORIGIN, ORIGIN_HEADER
+from goowe.features.warmup import warm_up_columns
 from goowe.model.model import Model
 from goowe.records.decode import Decoder
 from goowe.records.framing import single_object_prefix
@@ -33,6 +34,7 @@ class _OneSchema:
 
 def warm_up_worker(model: Model, outputs: Outputs) -> None:
     warm_up(model.name, model.learner.settings)
+    warm_up_columns(_OneSchema())
     task = Task(Model(model.name, model.learner.settings), TaskSettings(), {})
     decoder = Decoder(task.model.options, _OneSchema())
     values = Writer(_SCHEMA, "avro", single_object_prefix(_SCHEMA)).write(_ROW) + Writer(
