@@ -1,6 +1,7 @@
 """When a task takes a snapshot, what it writes, and what may be deleted afterwards."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 _LONGEST_WAIT = 25  # Seconds from a step to its snapshot.
 _MOST_WORK = 2.5  # Seconds of steps that a recovery may have to take again.
 _WORK_PER_COST = 10  # A large model is saved less often, so that snapshots take a tenth of the time at most.
+_EARLY_IN_A_ROW = 20  # Each seals a segment, so past these there is only one for each `_LONGEST_WAIT`.
 _KAFKAS_RETENTION = 7 * 86_400_000
 _FOR_EVER = 1 << 62
 
@@ -54,13 +56,16 @@ class Snapshots:
         self._needed_from = [state.snapshot_offset, min(state.segment_offsets.values(), default=0)]
         self._due_at: float | None = None
         self._work = self._cost = self._taken_at = 0.0
+        self._early_from = -math.inf
 
     def note_step(self, seconds: float, oldest_timestamp: int | None = None) -> None:
         self._due_at = self._due_at or time.monotonic() + _LONGEST_WAIT
         self._work += seconds
         if oldest_timestamp is not None and 1000 * time.time() - oldest_timestamp > 0.9 * self._retention:
             # Kafka may delete such records at any moment, and the journal is of no use without them.
-            self._due_at = min(self._due_at, self._taken_at + _WORK_PER_COST * self._cost)
+            self._due_at = min(
+                self._due_at, max(self._early_from, self._taken_at + _WORK_PER_COST * self._cost)
+            )
 
     @property
     def behind(self) -> bool:
@@ -84,6 +89,9 @@ class Snapshots:
         }
         chunks = snapshot_records(state.pack(snapshot.arrays), limit)
         self._taken_at = time.monotonic()
+        self._early_from = (
+            min(started, max(self._early_from, started - _EARLY_IN_A_ROW * _LONGEST_WAIT)) + _LONGEST_WAIT
+        )
         self._due_at, self._work, self._cost = None, 0.0, self._taken_at - started
         segments = [
             record for item in snapshot.new_segments.items() for record in segment_records(*item, limit)

@@ -1,5 +1,6 @@
 """Finds out inputs in which a row and its label would go to different models, and so never meet."""
 
+import logging
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 
@@ -14,6 +15,8 @@ from goowe.records.raw import RawRecords
 from goowe.task.inputs import MergedBatch
 from goowe.worker.options import WorkerOptions
 
+log = logging.getLogger(__name__)
+
 _SAMPLE = 64
 _PARTITIONS_SAMPLED = 3
 _COINCIDENCE = 1e-6
@@ -21,10 +24,7 @@ _BEFORE_THE_START = (
     "Leave out --models, as one model takes inputs of any layout. Or give --models-by FIELD or "
     "--repartition N, which copy both inputs into partitions that do match."
 )
-_LATER = (
-    "Make the producers agree and start the workers again. Or save a model with `goowe export`, and start "
-    "one model from it with --warm-start under another --name: one model takes inputs of any layout."
-)
+_AT_THE_FIRST_RECORDS = f"Run `goowe reset`. {_BEFORE_THE_START}"
 
 
 def _fnv1a(key: bytes) -> int:
@@ -44,36 +44,47 @@ _HASHES: dict[str, Callable[[bytes], int]] = {
 class Placement:
     """Works out, from a sample of keys, which hash put each input's records where they are."""
 
-    def __init__(self, layout: Layout, counts: Mapping[str, int], advice: str = _LATER) -> None:
-        self._layout, self._counts, self._advice = layout, counts, advice
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
         self._seen: tuple[dict[bytes, int], ...] = ({}, {})  # The model that each key went to.
         self._fitting = [set(_HASHES), set(_HASHES)]
+        self._warned = False
 
-    def check_step(self, step: MergedBatch) -> None:
-        if self._layout.models > 1 and not self._layout.copied:
-            self.check([[side.raw] if side.raw else [] for side in (step.features, step.labels)], _SAMPLE)
+    def check_step(self, step: MergedBatch, counts: Mapping[str, int], is_new: bool) -> None:
+        """A pipeline that has something to lose is only warned: the labels end as dead letters."""
+        if self._layout.models == 1 or self._layout.copied or self._warned:
+            return
+        sides = [[side.raw] if side.raw else [] for side in (step.features, step.labels)]
+        if (fault := self.fault(sides, counts, _SAMPLE)) and is_new:
+            raise GooweError(f"{fault} {_AT_THE_FIRST_RECORDS}")
+        if fault:
+            log.warning("%s Make their producers agree.", fault)
+            self._warned = True
 
-    def check(self, sides: Iterable[Iterable[RawRecords]], sample: int) -> None:
-        """Take in some features and some labels; raise if the two cannot be joined."""
-        inputs = self._layout.inputs
+    def fault(
+        self, sides: Iterable[Iterable[RawRecords]], counts: Mapping[str, int], sample: int
+    ) -> str | None:
+        """Take in some features and some labels, and say why the two cannot be joined, if so."""
+        inputs, models = self._layout.inputs, self._layout.models
         for topic, seen, fitting, parts in zip(inputs, self._seen, self._fitting, sides, strict=True):
             for raw in (part[: max(0, sample - len(seen))] for part in parts):
-                for key, partition in zip(raw.keys, raw.partitions.tolist(), strict=True):
+                for key, model in zip(raw.keys, (raw.partitions % models).tolist(), strict=True):
                     if key:
-                        seen[key] = partition % self._layout.models
-                        fitting -= {n for n in fitting if _HASHES[n](key) % self._counts[topic] != partition}
+                        seen[key] = model
+                        fitting -= {n for n in fitting if _HASHES[n](key) % counts[topic] % models != model}
         features, labels = self._seen
         certain = any(
-            fitting and self._counts[topic] ** -len(seen) < _COINCIDENCE
-            for topic, seen, fitting in zip(inputs, self._seen, self._fitting, strict=True)
+            fitting and models ** -len(seen) < _COINCIDENCE
+            for seen, fitting in zip(self._seen, self._fitting, strict=True)
         )
         apart = any(labels.get(key, model) != model for key, model in features.items())
-        if apart or (certain and not set.intersection(*self._fitting)):
-            ways = [min(fitting, default="some other rule") for fitting in self._fitting]
-            raise GooweError(
-                f"{inputs[0]} is partitioned by {ways[0]}, and {inputs[1]} by {ways[1]}, so rows and their "
-                f"labels would go to different models. {self._advice}"
-            )
+        if not apart and (not certain or set.intersection(*self._fitting)):
+            return None
+        ways = [min(fitting, default="some other rule") for fitting in self._fitting]
+        return (
+            f"{inputs[0]} is partitioned by {ways[0]}, and {inputs[1]} by {ways[1]}, so rows and their labels "
+            "go to different models."
+        )
 
 
 def check_counts(layout: Layout, counts: Mapping[str, int], advice: str = "") -> None:
@@ -118,4 +129,5 @@ def check_inputs(options: WorkerOptions, admin: AdminClient, counts: Mapping[str
         ]
         for some in filled
     ]
-    Placement(layout, counts, _BEFORE_THE_START).check(sides, _SAMPLE * _PARTITIONS_SAMPLED)
+    if fault := Placement(layout).fault(sides, counts, _SAMPLE * _PARTITIONS_SAMPLED):
+        raise GooweError(f"{fault} {_BEFORE_THE_START}")

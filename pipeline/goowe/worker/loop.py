@@ -47,7 +47,8 @@ class TaskLoop:
             new_merger(state.task.model.options, context.schemas, layout, state.position), wake
         )
         self._waits = Waits(self.inbox.merger, layout, state.number, lambda: context.admin)
-        self._placement = Placement(layout, context.input_counts)
+        self._placement = Placement(layout)
+        self._is_new = not state.task.join.counts["rows"]
         self._snapshot_time = time.time()
         self._submitted: dict[Partition, int] = {}
         self._logged: set[str] = set()
@@ -81,7 +82,7 @@ class TaskLoop:
             self._submit([], start, group)
             return False
         self._waits.reset()
-        self._placement.check_step(step)
+        self._placement.check_step(step, self._context.input_counts, self._is_new)
         try:
             output = state.step(step)
             records = self._context.outputs.records(state.number, state.task.model, step.features, output)

@@ -123,7 +123,7 @@ class Runner:
         if standby is None or (recovery := standby.hand_over()) is None:
             return None
         try:
-            recovery.store.fenced = True
+            recovery.store.admin, recovery.store.fenced = self.context.admin, True
             recovery.follow()
             recovery.check([])
         except GooweError as error:

@@ -58,6 +58,7 @@ class Standby:
             except (KafkaException, GooweError) as error:
                 cause = self._context.options.cluster.redact(str(error))
                 log.debug("The stand-by for model %d starts again: %s", self._number, cause)
+                self._context.renew_admin()
             except Exception:
                 log.exception("The stand-by for model %d gives up.", self._number)
                 self.stop()
