@@ -6,9 +6,14 @@ from collections import Counter
 
 from confluent_kafka.admin import NewPartitions
 
+from goowe.checkpoints.recovery import Recovery
+from goowe.checkpoints.skip import Skip
+from goowe.checkpoints.store import Checkpoints
+from goowe.kafka.schemas import Schemas
 from goowe.kafka.topics import ensure_inputs
 from goowe.operations.export import live_state
 from goowe.operations.status import status
+from goowe.worker.options import WorkerOptions
 from tests.worker.harness import Process, catch_up, counts, dead_letters, read, records, send, wait_for
 from tests.worker.test_inputs import NOW, create, labels, rows
 
@@ -34,18 +39,27 @@ def answers(cluster):
 def test_a_stand_by_takes_over_warm_and_partitions_may_be_added(cluster):
     ensure_inputs(cluster, 2)
     options = ["--learner", "goowe", "--session-timeout", "3s"]
+    layout = WorkerOptions(cluster).layout
     with Process("worker", cluster, *options) as first:
         wait_for(lambda: counts(cluster), "the first checkpoint")
+        follower = Recovery(Checkpoints(cluster, cluster.admin(), 0), layout, {}, Schemas(cluster))
+        followed = follower.load(checkpoint := follower.store.latest()).task
+        follower.finish(checkpoint.journal)
         send(cluster, "features", rows(300))
-        with Process("worker", cluster, *options) as second:
+        with follower, Process("worker", cluster, *options) as second:
             wait_for(lambda: "is warm" in second.log, "the stand-by")
             grow(cluster, "features", 7)
+            follower.follow()
             send(cluster, "labels", labels(100))
             send(cluster, "features", [*rows(300, 300), (b"bad", b"{")])
             wait_for(lambda: counts(cluster)["rows"] == 601, "the rows of the new partitions")
+            follower.follow()
             assert first.end() == 0
             wait_for(lambda: "Model 0 is ready" in second.log, "the hand-over")
             assert "from its stand-by" in second.log
+            follower.follow()
+            # It came to each snapshot by the journal alone, and loaded none.
+            assert (follower.state.task, follower.steps, followed.join.counts["rows"]) == (followed, 0, 601)
             send(cluster, "labels", labels(400, 100))
             wait_for(lambda: counts(cluster)["learned"] == 500, "the labels of pending rows")
             second.end(signal.SIGKILL)
@@ -104,7 +118,13 @@ def test_models_by_a_field_keep_each_customer_whole_and_find_labels_that_lack_it
     catch_up(cluster, "--models", 3, "--models-by", "customer", "--learner", "goowe")
     send(cluster, "labels", labels(200, 200))
     send(cluster, "features", features[400:])
+    admin = cluster.admin()
+    admin.delete_consumer_groups([cluster.groups[1]])[cluster.groups[1]].result()  # As after a week's rest.
+    skip = Skip.plan(cluster, {})
+    assert ["lost its offsets" in loss for loss in skip.losses] == [True]
+    skip.carry_out()
     catch_up(cluster)
+    assert answers(cluster) == sources(cluster)
     homes = {
         (json.loads(value)["customer"], model)
         for model, _, key, value, _ in records(cluster, "repartitioned-features")

@@ -11,8 +11,9 @@ from dataclasses import replace
 import fastavro
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 
+from goowe.checkpoints.skip import Skip
 from goowe.checkpoints.store import Checkpoints
-from goowe.kafka.topics import ensure_inputs
+from goowe.kafka.topics import ensure_inputs, partition_counts
 from goowe.operations.export import live_state
 from tests.worker.harness import (
     Process,
@@ -26,7 +27,7 @@ from tests.worker.harness import (
     state_ends,
     wait_for,
 )
-from tests.worker.test_inputs import NOW, labels, rows
+from tests.worker.test_inputs import NOW, create, labels, rows
 
 WEEK = 7 * 86_400_000
 
@@ -49,7 +50,15 @@ def test_lost_inputs_and_a_damaged_checkpoint_are_skipped_with_the_model_and_its
 
     send(cluster, "checkpoints", [(b"snapshot 1/1", b"GOOWE\0 but no snapshot")])
     goowe("skip", cluster, "--yes", "--to", f"{cluster.topic('features')}:0:17")
+    admin = cluster.admin()
+    admin.delete_topics([cluster.topic("labels")])[cluster.topic("labels")].result()
+    wait_for(lambda: not partition_counts(admin, [cluster.topic("labels")]), "the deletion")
+    create(cluster, "labels", 2)
     send(cluster, "labels", labels(6, 4))
+    skip = Skip.plan(cluster, {})
+    assert f"{cluster.topic('labels')} was replaced, and is read from its start." in skip.losses
+    skip.carry_out()
+    assert Skip.plan(cluster, {}).losses == []
     catch_up(cluster)
     assert [each["offset"] for each in read(cluster, "predictions")] == [*range(10), 17, 18, 19]
     assert counts(cluster)["learned"] == 10

@@ -82,8 +82,8 @@ class Placement:
             return None
         ways = [min(fitting, default="some other rule") for fitting in self._fitting]
         return (
-            f"{inputs[0]} is partitioned by {ways[0]}, and {inputs[1]} by {ways[1]}, so rows and their labels "
-            "go to different models."
+            f"{inputs[0]} is partitioned by {ways[0]}, and {inputs[1]} by {ways[1]}, so rows and their "
+            "labels go to different models."
         )
 
 
