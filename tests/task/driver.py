@@ -50,9 +50,9 @@ def decoder(options=None):
 
 
 class Driver:
-    def __init__(self, learner="goowe", learner_settings=None, table=None, **settings):
+    def __init__(self, learner="goowe", learner_settings=None, table=None, options=None, **settings):
         self.table = {} if table is None else table
-        self.task = Task(Model(learner, learner_settings), TaskSettings(**settings), self.table)
+        self.task = Task(Model(learner, learner_settings, options), TaskSettings(**settings), self.table)
         self.predictions, self.weights, self.metrics, self.dead_letters = [], [], [], []
         self.stored = {}
         self.offsets = [0, 0]
@@ -62,17 +62,17 @@ class Driver:
         return self.task.join.counts
 
     def send(self, *records):
-        decode, sides = decoder(), []
+        decode, sides = decoder(self.task.model.options), []
         for side, read in enumerate((decode.features, decode.labels)):
             records_of_side = raw([record for record in records if record.side == side], self.offsets[side])
             self.offsets[side] += len(records_of_side)
             sides.append(SideRecords(read(records_of_side), records_of_side.offsets, records_of_side))
         output = self.task.step(MergedBatch(*sides, np.array([record.side == 1 for record in records], bool)))
-        classes = self.task.model.classes
-        for place, probabilities, known, predicted, learned in zip(*output.predictions, strict=True):
-            said = classes[predicted] if predicted >= 0 else None
-            shares = dict(zip(classes[:known], probabilities[:known].tolist(), strict=True))
-            self.predictions.append((sides[0].raw.keys[place], said, shares, int(learned)))
+        for classes, part in output.parts():
+            for place, probabilities, known, predicted, learned, _ in zip(*part, strict=True):
+                said = classes[predicted] if predicted >= 0 else None
+                shares = dict(zip(classes[:known], probabilities[:known].tolist(), strict=True))
+                self.predictions.append((sides[0].raw.keys[place], said, shares, int(learned)))
         for log in output.weights:
             for i, learned in enumerate(log.learned.tolist()):
                 self.weights.append((learned, log.weight[log.starts[i] : log.starts[i + 1]].tolist()))

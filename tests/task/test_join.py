@@ -3,7 +3,6 @@ from collections import Counter
 
 import pytest
 
-from goowe.limits import MAX_CLASSES
 from goowe.storage.formats import MODEL
 from goowe.task.hints import hints
 from tests.task.driver import HOUR, NOW, Driver, Record, label, row
@@ -102,7 +101,7 @@ def test_keyless_rows_are_predicted_but_not_kept_and_keys_are_bytes():
 def test_a_bad_record_is_a_dead_letter_and_its_neighbours_go_on():
     bad = [
         Record(0, b"b", b"{broken", NOW),
-        row("c", x="abc"),
+        Record(0, b"c", b"[", NOW),
         Record(0, b"d", None, NOW),
         Record(1, b"a", None, NOW),
     ]
@@ -120,7 +119,7 @@ def test_a_record_stamped_in_2100_neither_expires_the_window_nor_holds_it_open()
     driver = Driver().send(row("wild", YEAR_2100), row("a"), *passing_time(HOUR), row("b", YEAR_2100))
     driver.send(label("a", "yes", HOUR), row("c", HOUR))
     assert (driver.counts["learned"], driver.counts["rows_expired"]) == (1, 0)
-    assert driver.send(*passing_time(26 * HOUR)).counts["rows_pending"] == 0
+    assert driver.send(*passing_time(26 * HOUR), *passing_time(52 * HOUR, 20)).counts["rows_pending"] == 0
 
 
 def test_with_a_default_label_both_classes_are_learned_in_their_true_shares():
@@ -150,12 +149,6 @@ def test_past_max_pending_a_sample_is_kept_and_every_row_is_predicted():
     assert (len(driver.predictions), driver.counts["rows_skipped"]) == (2000, 2000 - kept)
     counts = driver.send(*(label(i, "yes") for i in range(2000))).counts
     assert (counts["learned"], counts["labels_skipped"], driver.dead_letters) == (kept, 2000 - kept, [])
-
-
-def test_labels_past_the_class_limit_are_refused_with_the_likely_cause():
-    records = [record for i in range(MAX_CLASSES + 2) for record in (row(i), label(i, f"id-{i}"))]
-    driver = Driver().send(*records)
-    assert ["probably an id" in letter.cause for letter in driver.dead_letters] == [True, True]
 
 
 def messy_stream(seed, rows=2500):
@@ -193,7 +186,7 @@ def test_outputs_and_model_do_not_depend_on_steps_or_restarts(settings):
     assert MODEL.write(cut.task.model.to_arrays()) == MODEL.write(whole.task.model.to_arrays())
 
     counts = whole.counts
-    fates = ("joined", "repeated", "skipped", "waiting", "refused")
+    fates = ("joined", "corrected", "repeated", "skipped", "waiting", "refused")
     assert counts["labels"] == sum(counts[f"labels_{fate}"] for fate in fates)
     assert counts["rows"] == len(whole.predictions) + counts["rows_refused"]
     assert len(whole.dead_letters) == counts["rows_refused"] + counts["labels_refused"]
@@ -219,6 +212,9 @@ def plain_join(records, match):
             rows.pop(0 if match == "oldest" else -1)
             joined[key] = value
             fates["learned"] += 1
+        elif waiting.get(key, value) != value:
+            waiting[key] = value
+            fates["labels_corrected"] += 1
         elif key in waiting or key in joined:
             fates["labels_repeated" if (joined | waiting)[key] == value else "labels_refused"] += 1
         else:

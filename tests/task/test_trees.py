@@ -31,7 +31,9 @@ def run(model, records, labels=None):
     serials = np.arange(model.rows, model.rows + count)
     model.rows += count
     steps = Steps(x, serials, np.arange(count, dtype=np.int32), np.array(codes, np.int32))
-    return model.run(steps, encoded.widths)
+    if labels is not None:
+        steps = steps._replace(row=steps.row.repeat(2), label=np.insert(steps.label, range(count), PREDICT))
+    return model.run(steps, encoded)
 
 
 def leaf_of(described, tree, record):

@@ -110,7 +110,7 @@ class Rerun:
         else:
             refused = [np.flatnonzero(bits).tolist() for bits in np.split(entry.unread, [len(raws[0])])]
         features, labels = (self._read(side, raws[side], refused[side], entry.migrated) for side in (0, 1))
-        output = state.step(MergedBatch(features, labels, entry.order))
+        output = state.step(MergedBatch(features, labels, entry.order), 1 if entry.migrated else 2)
         if letters:
             letters.note(output.dead_letters)
             return

@@ -1,9 +1,7 @@
 """A task together with its place in Kafka: what a snapshot holds."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
-
-import numpy as np
 
 from goowe.checkpoints.layout import Layout, Position
 from goowe.checkpoints.origins import origins
@@ -36,11 +34,8 @@ class TaskState:
     def offsets(self) -> dict[Partition, int]:
         return self.layout.offsets(self.number, self.position)
 
-    def step(self, step: MergedBatch) -> Output:
-        if len(self.position[1]) > 1:  # The join still names a label by its offset.
-            serials = self.task.join.counts["labels"] + np.arange(len(step.labels))
-            step = step._replace(labels=replace(step.labels, offsets=serials))
-        output = self.task.step(step)
+    def step(self, step: MergedBatch, version: int = 2) -> Output:
+        output = self.task.step(step, version)
         if self.dead_labels:
             output.dead_letters[:] = filter(self._is_unreported, output.dead_letters)
         return output
@@ -55,11 +50,11 @@ class TaskState:
         """A dead letter's partition and offset in the user's topic."""
         if self.layout.copied:
             return origins([letter.headers])[0].tolist()[:2]
-        return self.number, letter.offset
+        return self.number if letter.partition < 0 else letter.partition, letter.offset
 
     def summary(self, snapshot_time: float, trim_error: str | None = None) -> dict[str, Any]:
         """How things stand, for a journal entry."""
-        return self.task.summary() | {
+        return self.task.summary().to_record() | {
             "inputs": list(self.layout.inputs),
             "sources": list(self.layout.sources),
             "models_by": self.layout.by,

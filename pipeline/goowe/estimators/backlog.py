@@ -31,6 +31,7 @@ class Backlog:
         self._x[at], self._serial[at], self._label[2 * at + 1] = row, model.rows, code
         model.rows += 1
         model.learned += 1
+        model.baselines.note(code)
         self._count += 1
         if self._count == _ROOM:
             self.flush()

@@ -155,11 +155,12 @@ class Classifier:
 
         model.labels = known | model.labels
         done = 0
-        for x, widths, _ in map(model.columns.encode, batches):
+        for encoded in map(model.columns.encode, batches):
+            x = encoded.x
             steps = np.full(2 * len(x), PREDICT, np.int32)
             steps[1::2] = [model.code_of(text) for text in texts[done : done + len(x)]]
             rows = np.arange(len(x), dtype=np.int32)
-            model.run(Steps(x, model.rows + rows.astype(np.int64), rows.repeat(2), steps), widths, 0)
+            model.run(Steps(x, model.rows + rows.astype(np.int64), rows.repeat(2), steps), encoded, 0)
             model.rows += len(x)
             done += len(x)
         self._by_code = [model.labels[text] for text in model.classes]
@@ -200,10 +201,11 @@ class Classifier:
             self._checker.check_table(names)
         parts = [np.empty((0, len(self._by_code)))]
         for features in tables.decode(table, model.options):
-            x = model.columns.encode(features, grow=False).x
+            encoded = model.columns.encode(features, grow=False)
+            x = encoded.x
             rows = np.arange(len(x), dtype=np.int32)
             steps = Steps(x, np.full(len(x), -1), rows, np.full_like(rows, PREDICT))
-            parts.append(model.run(steps, np.zeros_like(rows), 0).probabilities)
+            parts.append(model.run(steps, encoded, 0).probabilities)
         return np.concatenate(parts)
 
     def _sorted_classes(self) -> list[str]:

@@ -21,11 +21,6 @@ class LabelledModel(Model):
         super().__init__(*arguments)
         self.labels: dict[str, Any] = {}
 
-    @property
-    def is_fully_widened(self) -> bool:
-        """Whether the learner has been told of every column and class."""
-        return self._shape == (len(self.columns), len(self.classes))
-
     def to_arrays(self) -> Arrays:
         labels = {text: label for text, label in self.labels.items() if isinstance(label, int | float)}
         return super().to_arrays() | {"labels": json_array(labels)}

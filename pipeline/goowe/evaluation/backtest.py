@@ -63,7 +63,8 @@ class Backtest(Evaluation):
                 yield progress
 
     def save(self, path: Path) -> None:
-        self.model.save(path)
+        """Rows without keys of their own can get no live label, so they are left out."""
+        (self.task if self.model.options.key_column else self.model).save(path)
 
     def summary(self) -> dict[str, Any]:
         """Raises GooweError where the figures would mislead, as the window has cost too many labels."""

@@ -43,7 +43,7 @@ class Evaluation:
     def __init__(self, model: Model, settings: TaskSettings | None = None) -> None:
         warm_up(model.name, model.learner.settings)
         self.task = Task(model, settings or TaskSettings(weights_every=0), SpillingTable({}, Budget()))
-        self.classes = SourceClasses(model.options.target, getattr(self.task.settings, "classes", ()))
+        self.classes = SourceClasses(model.options.target, self.task.settings.classes)
         self.rows = self.labelled = self.correct = self.labels_sent = 0
         self._quality = Quality()
 
@@ -89,17 +89,12 @@ class Evaluation:
         return MergedBatch(SideRecords(features, part.row_numbers), SideRecords(labels, offsets), order)
 
     def _score(self, part: Round, truth: Codes, output: Output) -> Progress:
-        parts = (
-            output.parts() if hasattr(output, "parts") else [(self.task.model.classes, output.predictions)]
-        )
-        parts = [(self.classes.table(names), served) for names, served in parts]
+        parts = [(self.classes.table(names), served) for names, served in output.parts()]
         guesses = np.empty((len(truth), 3), np.int32)
         probabilities, start = np.full((len(truth), len(self.classes.names)), np.nan), 0
         for codes, served in parts:
             rows = slice(start, start := start + len(served.places))
-            guesses[rows] = codes[
-                served.guesses if hasattr(served, "guesses") else served.predicted.base.reshape(-1, 3)
-            ]
+            guesses[rows] = codes[served.guesses]
             width = min(len(codes) - 1, served.probabilities.shape[1])
             probabilities[rows, codes[:width]] = served.probabilities[:, :width]
             for code in range(served.known_classes.min(initial=width), width):

@@ -38,16 +38,6 @@ class Encoded:
     # For each of the rows' cells, from `cells.starts[0]` on: its column of x, or a negative number.
     column_of: NDArray[np.int32]
 
-    @property
-    def widths(self) -> NDArray[np.int32]:
-        widths = np.empty(len(self.x), np.int32)
-        for row, positions in self.layouts:
-            widths[row:] = len(positions)
-        return widths
-
-    def __iter__(self) -> Any:
-        return iter((self.x, self.widths, self.faults))
-
 
 class Columns:
     """A kernel encodes the rows and keeps the counts. It comes back here when a column is to come or go."""

@@ -1,7 +1,8 @@
 """A learner with the names of its columns and classes: what is saved, exported and warm-started."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict
 from itertools import pairwise
 from pathlib import Path
@@ -11,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from goowe.errors import GooweError
-from goowe.features.columns import Columns
+from goowe.features.columns import Columns, Encoded
 from goowe.learners import create_learner
 from goowe.learners.base import PREDICT, Steps, WeightLog
 from goowe.limits import MAX_CLASSES
+from goowe.quality.baselines import Baselines
 from goowe.records.options import RecordOptions
 from goowe.storage.archive import Arrays, from_json_array, json_array, nest, under
 from goowe.storage.envelope import UnreadableError
@@ -30,6 +32,8 @@ class ModelOutput(NamedTuple):
 
     probabilities: NDArray[np.float64]
     known_classes: NDArray[np.int32]
+    guesses: NDArray[np.int32]
+    learned: NDArray[np.int64]  # The count of labels learned before each prediction.
     weights: list[WeightLog]
 
 
@@ -45,7 +49,18 @@ class Model:
         self.rows = 0  # The next row's serial; whoever numbers the rows advances it.
         self.learned = 0
         self._codes: dict[str, int] = {}
-        self._shape = (0, 0)  # The features and classes that the learner has been told of.
+        self.baselines = Baselines()
+        # Ids ascend and are never used again, so they name a column or a class for rows that wait.
+        self.class_ids, self._next_class_id = np.empty(0, np.int64), 0
+        self._column_ids = np.empty(0, np.int64)  # Those that the learner has.
+
+    @property
+    def is_fully_widened(self) -> bool:
+        """Whether the learner has been told of every column and class."""
+        return self._has_columns(self.columns.ids) and self.learner.classes == len(self.classes)
+
+    def _has_columns(self, ids: NDArray[np.int64]) -> bool:
+        return ids.tobytes() == self._column_ids.tobytes()
 
     def known_code(self, label: str) -> int:
         """The class's code, or -1 if it has not been learned."""
@@ -58,44 +73,71 @@ class Model:
                 raise GooweError(f"There are {TOO_MANY_CLASSES}.")
             self._codes[label] = len(self.classes)
             self.classes.append(label)
+            self.class_ids = np.append(self.class_ids, self._next_class_id)
+            self._next_class_id += 1
         return self._codes[label]
 
-    def run(self, steps: Steps, widths: NDArray[np.int32], report_every: int = 100) -> ModelOutput:
-        """Take the steps. `widths[r]` is the number of columns in being once row r has been read."""
-        predicting = steps.label == PREDICT
-        count = int(np.count_nonzero(predicting))
-        self.learned += len(predicting) - count
-        if self._shape == (steps.x.shape[1], len(self.classes)):
-            outcome = self.learner.run(steps, report_every)
-            return ModelOutput(
-                outcome.probabilities, np.full(count, self._shape[1], np.int32), [outcome.weights]
-            )
-        served = ModelOutput(np.zeros((count, len(self.classes))), np.empty(count, np.int32), [])
-        done = 0
-        for part in self._widening(steps, widths):
-            outcome = self.learner.run(part, report_every)
-            made, classes = outcome.probabilities.shape
-            served.probabilities[done : done + made, :classes] = outcome.probabilities
-            served.known_classes[done : done + made] = classes
-            served.weights.append(outcome.weights)
-            done += made
-        return served
+    def forget_classes(self, labels: Collection[str]) -> None:
+        """Give back the places of these classes. The others keep their order."""
+        keep = np.array([label not in labels for label in self.classes], np.bool_)
+        if keep.all():
+            return
+        self.learner.select(np.arange(len(self._column_ids)), np.flatnonzero(keep))
+        self.baselines.renumber(np.where(keep, np.cumsum(keep) - 1, -1).astype(np.int32))
+        self.classes = [label for label in self.classes if label not in labels]
+        self.class_ids = self.class_ids[keep]
+        self._codes = {label: code for code, label in enumerate(self.classes)}
 
-    def _widening(self, steps: Steps, widths: NDArray[np.int32]) -> Iterator[Steps]:
-        """Cut the steps at each new column or class, so that the learner never hears of one early."""
+    def run(self, steps: Steps, encoded: Encoded, report_every: int = 100) -> ModelOutput:
+        """Take the steps. `steps.x` has the columns of `encoded`, and begins with its rows."""
+        predicted = np.flatnonzero(steps.label == PREDICT)
+        learned = self.learned + predicted - np.arange(len(predicted))
+        self.learned += len(steps.label) - len(predicted)
+        known = np.full(len(predicted), len(self.classes), np.int32)
+        if (
+            len(encoded.layouts) == 1
+            and self._has_columns(encoded.ids)
+            and self.learner.classes == len(self.classes)
+        ):
+            outcome = self.learner.run(steps, report_every)
+            probabilities, weights = outcome.probabilities, [outcome.weights]
+        else:
+            probabilities, weights, done = np.zeros((len(predicted), len(self.classes))), [], 0
+            for part in self._reshaping(steps, encoded):
+                outcome = self.learner.run(part, report_every)
+                made, classes = outcome.probabilities.shape
+                probabilities[done : done + made, :classes] = outcome.probabilities
+                known[done : done + made] = classes
+                weights.append(outcome.weights)
+                done += made
+        guesses = self.baselines.follow(steps.label, probabilities)
+        return ModelOutput(probabilities, known, guesses, learned, weights)
+
+    def _reshaping(self, steps: Steps, encoded: Encoded) -> Iterator[Steps]:
+        """Cut the steps where columns or classes change, so that the learner hears of each at its step."""
         if not len(steps.row):
             return
-        features = np.maximum.accumulate(np.maximum(widths[steps.row], self._shape[0]))
-        classes = np.maximum.accumulate(np.maximum(steps.label + 1, self._shape[1]))
-        cuts = np.flatnonzero(np.diff(features + classes)) + 1
-        for start, stop in pairwise([0, *cuts, len(features)]):
-            shape = (int(features[start]), int(classes[start]))
-            if shape != self._shape:
-                self.learner.widen(np.array(self.columns.nominal[: shape[0]], np.bool_), shape[1])
-                self._shape = shape
+        of_row = np.searchsorted([row for row, _ in encoded.layouts], steps.row, "right")
+        layouts = np.maximum.accumulate(np.where(steps.label == PREDICT, of_row, 0))
+        classes = np.maximum.accumulate(np.maximum(steps.label + 1, self.learner.classes))
+        cuts = np.flatnonzero(np.diff(layouts + classes)) + 1
+        for start, stop in pairwise([0, *cuts, len(layouts)]):
+            if layouts[start]:
+                positions = encoded.layouts[layouts[start] - 1][1]
+            else:
+                positions = np.searchsorted(encoded.ids, self._column_ids)
+            self._reshape(encoded.ids[positions], encoded.nominal[positions], int(classes[start]))
             used, row = np.unique(steps.row[start:stop], return_inverse=True)
-            x = np.ascontiguousarray(steps.x[used, : shape[0]])
+            x = np.ascontiguousarray(steps.x[np.ix_(used, positions)])
             yield Steps(x, steps.serial[used], row.astype(np.int32), steps.label[start:stop])
+
+    def _reshape(self, ids: NDArray[np.int64], nominal: NDArray[np.bool_], classes: int) -> None:
+        kept = np.flatnonzero(np.isin(self._column_ids, ids))
+        if len(kept) < len(self._column_ids):
+            self.learner.select(kept, np.arange(self.learner.classes))
+        if len(kept) < len(ids) or self.learner.classes < classes:
+            self.learner.widen(nominal, classes)
+        self._column_ids = ids
 
     def to_arrays(self) -> Arrays:
         about = {
@@ -105,28 +147,42 @@ class Model:
             "classes": self.classes,
             "rows": self.rows,
             "learned": self.learned,
-            "shape": self._shape,
+            "column_ids": self._column_ids.tolist(),
+            "class_ids": self.class_ids.tolist(),
+            "next_class_id": self._next_class_id,
         }
         return {
             "model": json_array(about),
             **nest("learner", self.learner.to_arrays()),
+            **nest("baselines", self.baselines.to_arrays()),
             **nest("columns", self.columns.to_arrays()),
         }
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], options: RecordOptions | None = None) -> "Model":
-        """The stored model. `options` replaces how it reads records, as a warm start needs."""
+        """The stored model. `options` are laid over its own, as a warm start needs."""
         try:
             about = from_json_array(arrays["model"])
             stored: dict[str, Any] = {
                 k: tuple(v) if isinstance(v, list) else v for k, v in about["options"].items()
             }
-            model = cls(about["learner"], about["settings"], options or RecordOptions(**stored))
+            own = RecordOptions(**stored)
+            model = cls(about["learner"], about["settings"], options.over(own) if options else own)
             model.learner.load_arrays(under("learner", arrays))
             model.columns.load_arrays(under("columns", arrays))
             for label in about["classes"]:
                 model.code_of(label)
-            model.rows, model.learned, model._shape = about["rows"], about["learned"], tuple(about["shape"])
+            model.baselines.load_arrays(under("baselines", arrays))
+            model.rows, model.learned = about["rows"], about["learned"]
+            model._column_ids = np.array(about["column_ids"], np.int64)
+            model.class_ids, model._next_class_id = (
+                np.array(about["class_ids"], np.int64),
+                about["next_class_id"],
+            )
+            if len(model._column_ids) != len(model.learner.nominal) or not (
+                model.learner.classes == len(model.classes) == len(model.class_ids)
+            ):
+                raise ValueError("its columns or classes are not its learner's")
         except (KeyError, TypeError, ValueError, GooweError) as error:
             raise UnreadableError(f"does not hold a sound model: {error}") from error
         return model
@@ -144,9 +200,16 @@ class Model:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], options: RecordOptions | None = None) -> "Model":
-        try:
-            return cls.from_arrays(MODEL.read(Path(path).read_bytes()), options)
-        except OSError as error:
-            raise GooweError(f"Cannot read {path}: {error.strerror}.") from error
-        except UnreadableError as error:
-            raise GooweError(f"The model file {path} {error}.") from error
+        with opened(path) as arrays:
+            return cls.from_arrays(arrays, options)
+
+
+@contextmanager
+def opened(path: str | os.PathLike[str]) -> Iterator[Arrays]:
+    """A model file's arrays. Whatever finds them unsound, the error names the file."""
+    try:
+        yield MODEL.read(Path(path).read_bytes())
+    except OSError as error:
+        raise GooweError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnreadableError as error:
+        raise GooweError(f"The model file {path} {error}.") from error

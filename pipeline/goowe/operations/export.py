@@ -43,4 +43,4 @@ def save(state: TaskState, cluster: Cluster, path: Path) -> None:
     """With its place in the inputs, from which a warm start on them goes on."""
     with cluster.doing(f"read the offsets of {cluster.name}"):
         place = export_arrays(state, cluster, cluster.admin())
-    state.task.model.save(path, place)
+    state.task.save(path, place)

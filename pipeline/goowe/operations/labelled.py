@@ -1,5 +1,6 @@
 """Which class each row of a pipeline's inputs was given: its join taken again, without the learning."""
 
+from array import array
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -14,7 +15,6 @@ from goowe.kafka.topics import Partition
 from goowe.model.model import Model
 from goowe.records.framing import SchemaLookup
 from goowe.task.inputs import SideRecords
-from goowe.task.join import pairing
 from goowe.task.join.join import Join
 from goowe.task.settings import TaskSettings
 
@@ -47,24 +47,24 @@ def labelled_rows(
     not_before: int,
 ) -> Iterator[Labelled]:
     """One task's rows in the order of learning, but for those whose Kafka timestamp is too early."""
-    join = Join({})
+    join, places, names = Join({}), array("q"), dict[str, int]()  # `places` is by serial.
     # Where old labels have been deleted, the rows before the first that is left would all seem to have none.
     unsure = bool(config.settings.default_label and any(config.layout.position(starts)[1]))
     for step in merged_steps(cluster, config.model.options, schemas, config.layout, starts, ends):
         features = step.features
-        x, _, faults = config.model.columns.encode(features.decoded)
-        good = np.delete(np.arange(len(x)), list(faults))
-        rows = join.row_entries(features, x[good], good, 0)
-        rows["serial"] = _places(features, config.layout.copied)
+        found = _places(features, config.layout.copied)
         if features.raw is not None:
-            rows["serial"][features.raw.times < not_before] = -1
+            found[features.raw.times < not_before] = -1
         if unsure:
-            rows["serial"][: np.argmax(step.order) if len(step.labels) else None] = -1
+            found[: np.argmax(step.order) if len(step.labels) else None] = -1
             unsure = not len(step.labels)
-        events, _ = join.pair(config.settings, rows, join.label_entries(step.labels), step.order)
-        learned = events[(events["kind"] == pairing.LEARN) & (events["serial"] >= 0)]
-        partitions, offsets = np.divmod(learned["serial"], 1 << _OFFSET_BITS)
-        yield Labelled(partitions, offsets, learned["label"], join.label_names)
+        good, lessons = join.learned_classes(config.settings, step, len(places))
+        places.frombytes(found[good].tobytes())
+        pairs = [(places[serial], names.setdefault(name, len(names))) for serial, name in lessons]
+        learned = np.array(pairs, np.int64).reshape(-1, 2)
+        place, codes = learned[learned[:, 0] >= 0].T
+        partitions, offsets = np.divmod(place, 1 << _OFFSET_BITS)
+        yield Labelled(partitions, offsets, codes.astype(np.int16), list(names))
 
 
 def _places(features: SideRecords, copied: bool) -> NDArray[np.int64]:

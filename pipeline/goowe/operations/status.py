@@ -13,6 +13,7 @@ from goowe.kafka.groups import committed_offsets, describe_group, owners
 from goowe.kafka.settings import Cluster
 from goowe.kafka.topics import Partition, end_offsets, partition_counts, partitions_of
 from goowe.task.hints import hints
+from goowe.task.summary import Summary
 
 _AVERAGED = ("accuracy", "majority_accuracy", "last_label_accuracy", "log_loss")
 
@@ -38,7 +39,7 @@ def status(cluster: Cluster) -> dict[str, Any]:
     partitions = [
         _partition(number, entry, members.get(number), lags[number]) for number, entry in enumerate(entries)
     ]
-    advice = {hint for entry in entries if entry for hint in hints(entry.summary)}
+    advice = {hint for entry in entries if entry for hint in hints(Summary.from_record(entry.summary))}
     return {
         "name": cluster.name,
         "partitions": partitions,

@@ -32,6 +32,14 @@ class Baselines:
         _follow(labels, probabilities, self.counts, self._answers, guesses)
         return guesses
 
+    def note(self, label: int) -> None:
+        """`follow` for one label, with no call to a kernel."""
+        counts, majority = self.counts, self._answers.item(MAJORITY)
+        counts[label] = count = counts.item(label) + 1
+        if majority < 0 or (count, majority) > (counts.item(majority), label):
+            self._answers[MAJORITY] = label
+        self._answers[LAST] = label
+
     def renumber(self, new_codes: Codes) -> None:
         """Class `code` becomes `new_codes[code]`, or is forgotten where that is -1."""
         self._set(renumbered_counts(self.counts, new_codes), renumbered_codes(self._answers, new_codes)[LAST])

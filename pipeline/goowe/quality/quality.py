@@ -88,9 +88,6 @@ class Quality:
         """The measures over all labels so far."""
         return self._measures(TOTAL, classes)
 
-    def totals(self, classes: Sequence[str]) -> Report:
-        return self.total(classes).to_record()
-
     def recent(self, classes: Sequence[str]) -> Measures:
         """The measures over the latest `window` labels."""
         return self._measures(WINDOW, classes)

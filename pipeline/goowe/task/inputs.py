@@ -1,6 +1,7 @@
 """What goes into a task, and what comes out."""
 
 import zlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ FEATURES, LABELS = 0, 1
 
 @dataclass(frozen=True)
 class SideRecords:
-    """Records of one side, in order of offset. Offline there are no raw bytes."""
+    """Records of one side, from any partitions. Offline there are no raw bytes."""
 
     decoded: Decoded
     offsets: NDArray[np.int64]
@@ -35,6 +36,10 @@ class SideRecords:
             return None, None, ()
         return self.raw.keys[place], self.raw.values[place], self.raw.headers[place]
 
+    def dead_letter(self, side: int, place: int, cause: str) -> "DeadLetter":
+        partition = 0 if self.raw is None else self.raw.partitions.item(place)
+        return DeadLetter(side, self.offsets.item(place), cause, *self.original(place), partition)
+
 
 class MergedBatch(NamedTuple):
     """Records of both sides, and how they interleave: `order[i]` is true where the next is a label."""
@@ -52,6 +57,7 @@ class Predictions(NamedTuple):
     known_classes: NDArray[np.int32]
     predicted: NDArray[np.int32]  # -1 before the first label.
     learned: NDArray[np.int64]
+    guesses: NDArray[np.int32]  # (rows, 3): the model's class and the two baselines'.
 
 
 class DeadLetter(NamedTuple):
@@ -61,6 +67,7 @@ class DeadLetter(NamedTuple):
     key: bytes | None
     value: bytes | None
     headers: Headers
+    partition: int = -1  # Where version 1 stored the label: the model's own number.
 
 
 class Output(NamedTuple):
@@ -68,6 +75,16 @@ class Output(NamedTuple):
     weights: list[WeightLog]
     metrics: list[dict[str, Any]]
     dead_letters: list[DeadLetter]
+    class_runs: Sequence[tuple[int, list[str]]] = ()  # Up to each of these predictions, the classes.
+
+    def parts(self) -> Iterator[tuple[list[str], Predictions]]:
+        """The predictions, with the names of their classes: in several parts if some were given back."""
+        start = 0
+        for stop, classes in self.class_runs:
+            if start < stop:
+                part = Predictions._make(column[start:stop] for column in self.predictions)
+                yield classes, part._replace(probabilities=part.probabilities[:, : len(classes)])
+            start = stop
 
     @property
     def digest(self) -> int:

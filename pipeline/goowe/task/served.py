@@ -1,16 +1,15 @@
 """Rows with what was said of them when they came, which is what they are scored on when their label comes."""
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from goowe.limits import MAX_CLASSES
-from goowe.native.jit import kernel
 from goowe.task.join.segments import fact_columns
 
-PREDICTED, MAJORITY, LAST = range(3)
+Ids = NDArray[np.int64]
 
 
 class ServedRows(NamedTuple):
@@ -25,14 +24,85 @@ class ServedRows(NamedTuple):
         lists = {name: _to_lists(part) for name, part in self._asdict().items()}
         return pa.record_batch(fact_columns(entries) | lists)
 
-    @classmethod
-    def from_segment(cls, batch: pa.RecordBatch, features: int, classes: int) -> "ServedRows":
-        """Rows that were stored when there were fewer features or classes are widened."""
-        return cls(
-            _from_lists(batch["x"], features, np.nan),
-            _from_lists(batch["probabilities"], classes, 0),
-            _from_lists(batch["guesses"], 3, -1),
+    def with_classes(self, old: Ids, new: Ids) -> "ServedRows":
+        """Their probabilities and guesses, which were for the classes `old`, for `new`."""
+        guesses = (
+            self.guesses if _begins(new, old) else np.append(places_in(new, old), np.int32(-1))[self.guesses]
         )
+        return ServedRows(self.x, _aligned(self.probabilities, old, new, 0), guesses)
+
+
+def concatenated(parts: list[ServedRows]) -> ServedRows:
+    return parts[0] if len(parts) == 1 else ServedRows._make(map(np.concatenate, zip(*parts, strict=True)))
+
+
+class _Layout(NamedTuple):
+    first_serial: int
+    columns: Ids
+    classes: Ids
+
+
+class Layouts:
+    """Which columns and classes the pending rows were stored with. A row may have only the first few."""
+
+    def __init__(self, stored: Any = ()) -> None:
+        self._layouts = [
+            _Layout(first, *(np.array(each, np.int64) for each in ids)) for first, *ids in stored
+        ]
+
+    def to_lists(self) -> list[Any]:
+        return [(first, columns.tolist(), classes.tolist()) for first, columns, classes in self._layouts]
+
+    def note(self, first_serial: int, columns: Ids, classes: Ids) -> None:
+        """Rows from this serial on are stored with these ids."""
+        if (
+            self._layouts
+            and _begins(columns, self._layouts[-1].columns)
+            and _begins(classes, self._layouts[-1].classes)
+        ):
+            first_serial = self._layouts.pop().first_serial
+        self._layouts.append(_Layout(first_serial, columns, classes))
+
+    def __len__(self) -> int:
+        return len(self._layouts)
+
+    def forget_before(self, serial: int) -> None:
+        while len(self._layouts) > 1 and self._layouts[1].first_serial <= serial:
+            del self._layouts[0]
+
+    def read(self, batch: pa.RecordBatch, serials: Ids, columns: Ids, classes: Ids) -> ServedRows:
+        """Stored rows, in order of serial, with these columns and classes."""
+        starts = np.searchsorted(serials, [layout.first_serial for layout in self._layouts]).tolist()
+        parts = []
+        for layout, (start, stop) in zip(self._layouts, pairwise([*starts, len(serials)]), strict=True):
+            if start < stop:
+                part = batch if stop - start == len(batch) else batch[start:stop]
+                x = _from_lists(part["x"], len(layout.columns), np.nan)
+                rows = ServedRows(
+                    _aligned(x, layout.columns, columns, np.nan),
+                    _from_lists(part["probabilities"], len(layout.classes), 0),
+                    _from_lists(part["guesses"], 3, -1),
+                )
+                parts.append(rows.with_classes(layout.classes, classes))
+        return concatenated(parts)
+
+
+def places_in(ids: Ids, wanted: Ids) -> NDArray[np.int32]:
+    """Where each of the wanted is among the ascending ids, or -1."""
+    return np.where(np.isin(wanted, ids), np.searchsorted(ids, wanted), -1).astype(np.int32)
+
+
+def _begins(ids: Ids, start: Ids) -> bool:
+    return ids is start or ids[: len(start)].tobytes() == start.tobytes()
+
+
+def _aligned(matrix: NDArray[Any], old: Ids, new: Ids, padding: float) -> NDArray[Any]:
+    if len(old) == len(new) and _begins(new, old):
+        return matrix
+    places = places_in(old, new)
+    aligned = np.full((len(matrix), len(new)), padding, matrix.dtype)
+    aligned[:, places >= 0] = matrix[:, places[places >= 0]]
+    return aligned
 
 
 def _to_lists(matrix: NDArray[Any]) -> pa.ListArray:
@@ -47,42 +117,3 @@ def _from_lists(lists: pa.ListArray, width: int, padding: float) -> NDArray[Any]
     matrix = np.full((len(lists), width), padding, values.dtype)
     matrix[np.arange(width) < np.diff(lists.offsets.to_numpy())[:, None]] = values
     return matrix
-
-
-_MAJORITY, _LAST, _LEARNED, _COUNTS = range(4)
-
-
-def new_baselines(learned: int) -> NDArray[np.int64]:
-    """The majority class, the last label, the number of labels learned, and then each class's count."""
-    return np.array([-1, -1, learned] + [0] * MAX_CLASSES, np.int64)
-
-
-@kernel(_nrt=False)
-def note_guesses(
-    labels: NDArray[np.int32],
-    probabilities: NDArray[np.float64],
-    baselines: NDArray[np.int64],
-    guesses: NDArray[np.int32],
-    learned: NDArray[np.int64],
-) -> None:
-    """Follow some steps' labels, and fill in `guesses` and `learned` for each prediction among them."""
-    made = 0
-    for label in labels:
-        majority = baselines[_MAJORITY]
-        if label >= 0:
-            baselines[_COUNTS + label] += 1
-            lead = baselines[_COUNTS + label] - baselines[_COUNTS + majority] if majority >= 0 else 1
-            if lead > 0 or (lead == 0 and label < majority):
-                baselines[_MAJORITY] = label
-            baselines[_LAST] = label
-            baselines[_LEARNED] += 1
-            continue
-        best, highest = -1, 0.0
-        for code in range(probabilities.shape[1]):
-            if probabilities[made, code] > highest:
-                best, highest = code, probabilities[made, code]
-        guesses[made, PREDICTED] = best
-        guesses[made, MAJORITY] = majority
-        guesses[made, LAST] = baselines[_LAST]
-        learned[made] = baselines[_LEARNED]
-        made += 1

@@ -13,3 +13,4 @@ class TaskSettings:
     default_label: str = ""  # Empty for none.
     max_pending: int = 12_000_000
     weights_every: int = 100
+    classes: tuple[str, ...] = ()  # Those allowed; empty for any.

@@ -57,6 +57,8 @@ class Summary:
     inputs: list[str] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)
     snapshot_time: float = 0.0
+    models_by: str | None = None
+    trim_error: str | None = None
 
     def to_record(self) -> dict[str, Any]:
         return vars(self) | {

@@ -18,6 +18,7 @@ from goowe.kafka.topics import Partition
 from goowe.kafka.transactions import Committer, Outgoing, Work
 from goowe.task.hints import hints
 from goowe.task.inputs import DeadLetter, MergedBatch, Output
+from goowe.task.summary import Summary
 from goowe.worker.context import Context
 from goowe.worker.copartition import Placement
 from goowe.worker.inbox import Inbox
@@ -145,6 +146,6 @@ class TaskLoop:
             self.committer.submit(Work([*records, journal], moved, group, committed))
 
     def _log_news(self, summary: dict[str, Any]) -> None:
-        for hint in set(hints(summary)) - self._logged:
+        for hint in set(hints(Summary.from_record(summary))) - self._logged:
             log.warning("Model %d: %s", self.state.number, hint)
             self._logged.add(hint)

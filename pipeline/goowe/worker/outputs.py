@@ -75,7 +75,7 @@ class Outputs:
     def _unsendable(self, features: SideRecords, place: int) -> DeadLetter:
         topic = self._options.cluster.topic("predictions")
         cause = f"Its prediction is larger than max.message.bytes of {topic}."
-        return DeadLetter(FEATURES, int(features.offsets[place]), cause, *features.original(place))
+        return features.dead_letter(FEATURES, place, cause)
 
     def _reports(self, kind: str, partition: int, values: list[bytes]) -> Outgoing:
         key = b"%d" % partition
@@ -91,7 +91,7 @@ class Outputs:
         return self._options.cluster.topic(kind), partition if self._counts[kind] == self._tasks else BY_KEY
 
     def _predictions(self, partition: int, model: Model, features: SideRecords, output: Output) -> Outgoing:
-        places, probabilities, known_classes, predicted, learned = output.predictions
+        places = output.predictions.places
         if not len(places):
             return Outgoing(*self._place("predictions", partition), [], [])
         assert features.raw is not None
@@ -99,17 +99,19 @@ class Outputs:
         if self._options.repartition:
             origin = origins(features.raw.headers)
             partitions, offsets = origin["partition"], origin["offset"]
-        values = write_predictions(
-            self._writers["predictions"],
-            model.classes,
-            probabilities,
-            known_classes,
-            predicted,
-            learned=learned,
-            time=features.decoded.times[places],
-            partition=partitions[places].astype(np.int64),
-            offset=offsets[places].astype(np.int64),
-        )
+        values: list[bytes] = []
+        for classes, part in output.parts():
+            values += write_predictions(
+                self._writers["predictions"],
+                classes,
+                part.probabilities,
+                part.known_classes,
+                part.predicted,
+                learned=part.learned,
+                time=features.decoded.times[part.places],
+                partition=partitions[part.places].astype(np.int64),
+                offset=offsets[part.places].astype(np.int64),
+            )
         keys = features.decoded.keys.to_pylist() if model.options.key_field else features.raw.keys
         if len(places) < len(keys):
             keys = [keys[place] for place in places.tolist()]
@@ -121,6 +123,7 @@ class Outputs:
 
     def _refused(self, partition: int, letter: DeadLetter) -> Refused:
         headers, offset = list(letter.headers), letter.offset
+        partition = partition if letter.partition < 0 else letter.partition
         if self._options.repartition:
             partition, offset, _ = origins([headers])[0].tolist()
             headers.pop()

@@ -27,7 +27,7 @@ def migrate_snapshot(arrays: Arrays) -> Arrays:
     window = dict(zip(names, entries.T, strict=True))
     window["scored"] = np.ones(len(entries), np.int32)
     window["hit"] = (window["label"] == window["predicted"]).astype(np.int32)
-    baselines = arrays["baselines"]  # The majority, the last label, the labels learned, each class's count.
+    baselines = arrays.pop("baselines")  # Majority, the last label, the labels learned, each class's count.
     return {
         **arrays,
         "quality/drifts": np.array(drifts, np.int64),

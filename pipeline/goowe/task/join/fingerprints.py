@@ -7,14 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from goowe.native.jit import kernel
-
-
-@kernel(_nrt=False, forceinline=True)
-def _mix(value: np.uint64) -> np.uint64:
-    """The finaliser of SplitMix64."""
-    value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return value ^ (value >> np.uint64(31))
+from goowe.native.splitmix import GAMMA, mix
 
 
 @kernel(_nrt=False)
@@ -26,12 +19,12 @@ def _hash_keys(offsets: NDArray[np.int32], data: NDArray[np.uint8], entries: NDA
             word = np.uint64(0)
             for at in range(word_start, min(word_start + 8, stop)):
                 word = (word << np.uint64(8)) | np.uint64(data[at])
-            high = _mix(high ^ word) + np.uint64(0x9E3779B97F4A7C15)
-            low = _mix(low + word + np.uint64(0xD1B54A32D192ED03))
+            high = mix(high ^ word) + GAMMA
+            low = mix(low + word + np.uint64(0xD1B54A32D192ED03))
         length = np.uint64(stop - start)
         # The top bit is set for every key, so that 0 can mean "no key".
-        entries[i]["key_high"] = (_mix(high + length) | np.uint64(1 << 63)) if length else np.uint64(0)
-        entries[i]["key_low"] = _mix(low ^ length) >> np.uint64(32)
+        entries[i]["key_high"] = (mix(high + length) | np.uint64(1 << 63)) if length else np.uint64(0)
+        entries[i]["key_low"] = mix(low ^ length) >> np.uint64(32)
 
 
 def hash_keys(keys: pa.BinaryArray, entries: NDArray[Any]) -> None:
@@ -47,11 +40,13 @@ def hash_keys(keys: pa.BinaryArray, entries: NDArray[Any]) -> None:
 
 
 @kernel(_nrt=False)
-def digest_rows(x: NDArray[np.float64], bits: NDArray[np.uint64], entries: NDArray[Any]) -> None:
-    """`bits` is `x` viewed as integers. Missing values add nothing, so later columns change no digest."""
-    for i in range(len(entries)):
+def digest_as_version_1(
+    x: NDArray[np.float64], bits: NDArray[np.uint64], digests: NDArray[np.uint32]
+) -> None:
+    """Rows that version 1 stored are known by a hash of `x`. `bits` is `x` viewed as integers."""
+    for i in range(len(digests)):
         total = np.uint64(0)
         for column in range(x.shape[1]):
             if x[i, column] == x[i, column]:
-                total += _mix(bits[i, column] + np.uint64(column + 1) * np.uint64(0x9E3779B97F4A7C15))
-        entries[i]["digest"] = total >> np.uint64(32)
+                total += mix(bits[i, column] + np.uint64(column + 1) * GAMMA)
+        digests[i] = total >> np.uint64(32)

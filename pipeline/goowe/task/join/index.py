@@ -1,4 +1,4 @@
-"""A queue of entries in order of arrival, which can also be looked up by key.
+"""Entries that wait, in a queue by arrival or in a heap by the time of a timer, and are looked up by key.
 
 Keys are 96-bit hashes. The entries of one key form a ring, and only the latest is in a hash bucket, so a key
 that is used a million times costs no more than a million keys.
@@ -12,6 +12,10 @@ from numpy.typing import NDArray
 from goowe.native.jit import kernel
 
 NONE = -1
+SCHEDULED = -2  # In `before`, for a node that has left the queue. Its `after` is its place in the heap.
+HELD_BIT = np.uint64(
+    1 << 62
+)  # Flipped in the key of a row that has its label, so that the key is free again.
 
 _FACTS = [
     ("label", "i4"),
@@ -24,19 +28,22 @@ _FACTS = [
 _LINKS = [(name, "i4") for name in ("before", "after", "older", "newer", "next_in_bucket")]
 ENTRY = np.dtype(_FACTS, align=True)
 NODE = np.dtype(_LINKS + _FACTS, align=True)
+TIMER = np.dtype([("time", "i8"), ("node", "i4"), ("is_due", "i4")])
 
 # The places in Index.head.
-FIRST, LAST, SIZE, FREE, USED = range(5)
+FIRST, LAST, SIZE, FREE, USED, TIMERS = range(6)
 
 
 class Index(NamedTuple):
     nodes: NDArray[Any]
     buckets: NDArray[np.int32]
     head: NDArray[np.int64]
+    timers: NDArray[Any]
 
 
 def new_index() -> Index:
-    return Index(np.zeros(64, NODE), np.full(64, NONE, np.int32), np.array([NONE, NONE, 0, NONE, 0]))
+    head = np.array([NONE, NONE, 0, NONE, 0, 0])
+    return Index(np.zeros(64, NODE), np.full(64, NONE, np.int32), head, np.empty(64, TIMER))
 
 
 def reserve(index: Index, more: int) -> Index:
@@ -45,6 +52,9 @@ def reserve(index: Index, more: int) -> Index:
     if needed > len(index.nodes):
         # In place, so that ten million entries are remapped and never held twice.
         index.nodes.resize(needed + needed // 8, refcheck=False)
+        timers = np.empty(len(index.nodes), TIMER)  # Pages that are not written cost nothing.
+        timers[: index.head[TIMERS]] = index.timers[: index.head[TIMERS]]
+        index = index._replace(timers=timers)
     if needed <= len(index.buckets):
         return index
     grown = index._replace(buckets=np.full(1 << needed.bit_length(), NONE, np.int32))
@@ -129,7 +139,14 @@ def append(index: Index, entry: Any) -> Any:
         nodes[head[LAST]]["after"] = at
     head[LAST] = at
     head[SIZE] += 1
+    _link_key(index, at)
+    return at
 
+
+@kernel(_nrt=False, forceinline=True)
+def _link_key(index: Index, at: Any) -> None:
+    nodes = index.nodes
+    node = nodes[at]
     latest = find(index, node)
     if latest == NONE:
         node["older"] = node["newer"] = at
@@ -141,30 +158,47 @@ def append(index: Index, entry: Any) -> Any:
         node["older"], node["newer"] = latest, oldest
         nodes[latest]["newer"] = nodes[oldest]["older"] = at
         _replace_in_bucket(index, latest, at)
-    return at
 
 
 @kernel(_nrt=False, forceinline=True)
-def unkey(index: Index, at: Any) -> None:
-    """Hide a node from `find`; it keeps its place in the queue."""
+def _unlink_key(index: Index, at: Any) -> None:
     nodes = index.nodes
     older, newer = np.int64(nodes[at]["older"]), np.int64(nodes[at]["newer"])
-    if older == NONE:
-        return
     if older == at:
         _replace_in_bucket(index, at, np.int64(NONE))
     else:
         if find(index, nodes[at]) == at:
             _replace_in_bucket(index, at, older)
         nodes[older]["newer"], nodes[newer]["older"] = newer, older
-    nodes[at]["older"] = NONE
+
+
+@kernel(_nrt=False)
+def hold(index: Index, at: int) -> None:
+    """From now on only `find_held` finds this node."""
+    _unlink_key(index, at)
+    index.nodes[at]["key_high"] ^= HELD_BIT
+    _link_key(index, at)
 
 
 @kernel(_nrt=False, forceinline=True)
-def remove(index: Index, at: Any) -> None:
+def find_held(index: Index, entry: Any) -> Any:
+    entry["key_high"] ^= HELD_BIT
+    at = find(index, entry)
+    entry["key_high"] ^= HELD_BIT
+    return at
+
+
+@kernel(_nrt=False, forceinline=True)
+def _leave_line(index: Index, at: Any) -> None:
+    """Take a node out of the queue or the heap."""
     nodes, head = index.nodes, index.head
-    unkey(index, at)
     before, after = nodes[at]["before"], nodes[at]["after"]
+    if before == SCHEDULED:
+        head[TIMERS] -= 1
+        if after != head[TIMERS]:
+            last = index.timers[head[TIMERS]]
+            _sift(index, np.int64(after), last["time"], np.int64(last["node"]), np.int64(last["is_due"]))
+        return
     if before == NONE:
         head[FIRST] = after
     else:
@@ -173,17 +207,90 @@ def remove(index: Index, at: Any) -> None:
         head[LAST] = before
     else:
         nodes[after]["before"] = before
-    nodes[at]["after"] = head[FREE]
-    head[FREE] = at
-    head[SIZE] -= 1
+
+
+@kernel(_nrt=False, forceinline=True)
+def remove(index: Index, at: Any) -> None:
+    _unlink_key(index, at)
+    _leave_line(index, at)
+    index.nodes[at]["after"] = index.head[FREE]
+    index.head[FREE] = at
+    index.head[SIZE] -= 1
+
+
+@kernel(_nrt=False, forceinline=True)
+def _rings_before(index: Index, place: Any, time: Any, at: Any) -> Any:
+    timer = index.timers[place]
+    if timer["time"] != time:
+        return timer["time"] < time
+    return index.nodes[timer["node"]]["serial"] < index.nodes[at]["serial"]
+
+
+@kernel(_nrt=False, forceinline=True)
+def _set_timer(index: Index, place: Any, time: Any, at: Any, is_due: Any) -> None:
+    timer = index.timers[place]
+    timer["time"], timer["node"], timer["is_due"] = time, at, is_due
+    index.nodes[at]["before"], index.nodes[at]["after"] = SCHEDULED, place
 
 
 @kernel(_nrt=False)
-def extend(index: Index, entries: NDArray[Any], hide_labelled: bool) -> None:
+def _sift(index: Index, place: int, time: int, at: int, is_due: int) -> None:
+    """Fill a hole in the heap with this timer."""
+    timers, count = index.timers, index.head[TIMERS]
+    while True:
+        other = (place - 1) // 2
+        if place == 0 or _rings_before(index, other, time, at):
+            other = 2 * place + 1
+            if other + 1 < count:
+                other += _rings_before(index, other + 1, timers[other]["time"], timers[other]["node"])
+            if other >= count or not _rings_before(index, other, time, at):
+                break
+        _set_timer(index, place, timers[other]["time"], timers[other]["node"], timers[other]["is_due"])
+        place = other
+    _set_timer(index, place, time, at, is_due)
+
+
+@kernel(_nrt=False)
+def schedule(index: Index, at: int, time: int, is_due: int) -> None:
+    """Give a node a timer, in place of its turn in the queue or of the timer that it had."""
+    _leave_line(index, at)
+    index.head[TIMERS] += 1
+    _sift(index, index.head[TIMERS] - 1, time, at, is_due)
+
+
+@kernel(_nrt=False, forceinline=True)
+def awaits_due_time(index: Index, at: Any) -> Any:
+    return index.nodes[at]["before"] == SCHEDULED and index.timers[index.nodes[at]["after"]]["is_due"] != 0
+
+
+@kernel(_nrt=False)
+def bring_forward(index: Index, time: int) -> None:
+    """Let no timer ring after this time, but for due times."""
+    for place in range(index.head[TIMERS]):
+        timer = index.timers[place]
+        if timer["time"] > time and not timer["is_due"]:
+            _sift(index, place, time, np.int64(timer["node"]), np.int64(0))
+
+
+@kernel(_nrt=False)
+def extend(index: Index, entries: NDArray[Any], timers: NDArray[Any], hold_labelled: bool) -> None:
+    """Add entries. The `node` of each of the timers is a place in `entries`, and these ascend."""
+    timed = 0
     for i in range(len(entries)):
         at = append(index, entries[i])
-        if hide_labelled and entries[i]["label"] != NONE:
-            unkey(index, at)
+        if hold_labelled and entries[i]["label"] != NONE:
+            hold(index, at)
+        if timed < len(timers) and timers[timed]["node"] == i:
+            schedule(index, at, timers[timed]["time"], np.int64(timers[timed]["is_due"]))
+            timed += 1
+
+
+def timers_of(index: Index) -> dict[str, NDArray[Any]]:
+    """The timers, in the order of their entries' serials."""
+    timers = index.timers[: index.head[TIMERS]]
+    serials = index.nodes["serial"][timers["node"]]
+    order = np.argsort(serials)
+    return {"serial": serials[order], "time": timers["time"][order], "is_due": timers["is_due"][order]}
 
 
 @kernel(_nrt=False)
@@ -195,7 +302,7 @@ def _copy_out(index: Index, entries: NDArray[Any]) -> None:
 
 
 def entries_of(index: Index) -> NDArray[Any]:
-    """All entries, in order of arrival."""
+    """All entries of an index that has no timers, in order of arrival."""
     entries = np.zeros(index.head[SIZE], ENTRY)
     _copy_out(index, entries)
     return entries

@@ -1,328 +1,296 @@
-"""The rules of the join, record by record: which label goes with which row, and when each gives up."""
+"""The rules of the join, record by record: which label goes with which row."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from goowe.native.jit import kernel
-from goowe.task.join.index import FIRST, NONE, SIZE, Index, append, find, remove, unkey
-
-RECENT_KEYS = 65_536
-CLOCK_RECORDS = 5
-_DUPLICATE_SEARCH = 16
-_WILD_RUN = 64
-_EXPIRED = -2  # In place of a label, for a recent key whose row left the window.
-
-COUNTS = (
-    "rows",
-    "rows_keyless",
-    "rows_repeated",
-    "rows_skipped",
-    "rows_expired",
-    "rows_defaulted",
-    "rows_pending",
-    "rows_refused",
-    "labels",
-    "labels_joined",
-    "labels_repeated",
-    "labels_skipped",
-    "labels_late",
-    "labels_waiting",
-    "labels_refused",
-    "learned",
+from goowe.native.structs import inlined, inner
+from goowe.task.join import classes, feed
+from goowe.task.join import state as events
+from goowe.task.join.clock import slack
+from goowe.task.join.closing import (
+    EXPIRED,
+    advance,
+    count_sizes,
+    drop_row,
+    give_up_label,
+    learn_row,
+    refuse,
+    remember,
+    unhold,
 )
-(
-    ROWS,
-    ROWS_KEYLESS,
-    ROWS_REPEATED,
-    ROWS_SKIPPED,
-    ROWS_EXPIRED,
-    ROWS_DEFAULTED,
-    ROWS_PENDING,
-    ROWS_REFUSED,
-    LABELS,
-    LABELS_JOINED,
-    LABELS_REPEATED,
-    LABELS_SKIPPED,
-    LABELS_LATE,
-    LABELS_WAITING,
-    LABELS_REFUSED,
-    LEARNED,
-) = range(len(COUNTS))
+from goowe.task.join.index import (
+    FIRST,
+    NONE,
+    SIZE,
+    TIMERS,
+    append,
+    awaits_due_time,
+    copy_facts,
+    find,
+    find_held,
+    hold,
+    remove,
+    schedule,
+)
+from goowe.task.join.state import MATCH_OLDEST, MATCH_ONE, Arrivals, Log, Rules, State, emit
 
-# In place of a label: a record that was refused before the join, and is only counted.
-BAD_ROW, BAD_LABEL = -3, -4
-
-# What becomes of a record. The serial of an event is the row's up to RELEASE_ROW, and the label's after.
-PREDICT, LEARN, HOLD, RELEASE_ROW, RELEASE_LABEL = range(5)
-KEYLESS, AMBIGUOUS, CONFLICTING, LATE, ROWLESS, CROWDED = range(5, 11)
-EVENT = np.dtype([("serial", "i8"), ("arrival", "i4"), ("label", "i2"), ("kind", "i2")])
-
-MATCH_ONE, MATCH_LATEST, MATCH_OLDEST = range(3)
-
-# The places in State.scalars; the times of the latest records follow them.
-_TICKS, _HALVINGS, _TIMES = range(3)
-
-
-class Rules(NamedTuple):
-    window: int
-    match: int
-    default_label: int
-    max_pending: int
-    report_every: int
-
-
-class State(NamedTuple):
-    rows: Index
-    labels: Index
-    recent: Index
-    counts: NDArray[np.int64]
-    scalars: NDArray[np.int64]
-
-
-class Log(NamedTuple):
-    events: NDArray[Any]
-    reports: NDArray[np.int64]  # The counts at every `report_every` labels learned.
-    cursor: NDArray[np.int64]  # Events written, reports written, and the arrival in hand.
-
-
-def new_scalars() -> NDArray[np.int64]:
-    return np.zeros(_TIMES + CLOCK_RECORDS, np.int64)
+_DUPLICATE_SEARCH = 16
+_FURTHEST_DUE = 3653 * 86_400_000  # Past ten years, a due time such as 9999-12-31 means "none".
+_WILD_WINDOWS = 8  # A label so far ahead of the stream has a wrong time, and is not late.
 
 
 @kernel(_nrt=False)
-def pair(
-    state: State, rules: Rules, rows: NDArray[Any], labels: NDArray[Any], order: NDArray[np.bool_], log: Log
-) -> None:
-    """Join the records, a label next wherever `order` is true. Each one's time becomes its window's start."""
-    rows_taken = 0
-    for i in range(len(order)):
-        is_row = not order[i]
-        entry = rows[rows_taken] if is_row else labels[i - rows_taken]
-        rows_taken += is_row
+def pair(state: State, rules: Rules, arrivals: Arrivals, log: Log) -> None:
+    """Join the records. Each one's time becomes its window's start."""
+    counts, taken = state.counts[0], 0
+    for i in range(len(arrivals.order)):
+        is_row = not arrivals.order[i]
+        entry = arrivals.rows[taken] if is_row else arrivals.labels[i - taken]
+        taken += is_row
         log.cursor[2] = i
-        state.counts[ROWS if is_row else LABELS] += 1
+        counts["rows"] += is_row
+        counts["labels"] += not is_row
         if entry["label"] < NONE:
-            state.counts[ROWS_REFUSED if is_row else LABELS_REFUSED] += 1
+            counts["rows_refused"] += is_row
+            counts["labels_refused"] += not is_row
             continue
-        clock = _tick(state.scalars, entry["time"])
-        _expire(state, rules, log, clock)
         own_time = entry["time"]
-        entry["time"] = max(own_time, clock)
+        advance(state, rules, log, own_time)
+        entry["time"] = max(own_time, state.clock[0]["now"])
         if is_row:
-            _take_row(state, rules, log, entry)
+            due = _due_time(rules, entry, own_time, arrivals.due[taken - 1])
+            at, label = _take_row(state, rules, log, entry, due, arrivals.version_1_digests[taken - 1])
+            if label != NONE:
+                entry = state.early_label[0]
+                copy_facts(state.labels.nodes[label], entry)
+                remove(state.labels, label)
         else:
-            _take_label(state, rules, log, entry, own_time)
-    _count_sizes(state)
+            at = _take_label(state, rules, log, entry, own_time)
+        if at != NONE:
+            _join(state, rules, log, at, entry)
+    count_sizes(state)
 
 
-@kernel(_nrt=False, forceinline=True)
-def _tick(scalars: NDArray[np.int64], time: Any) -> Any:
-    """The stream's time: the median of the latest records' times, which one or two wild ones cannot move."""
-    scalars[_TIMES + scalars[_TICKS] % CLOCK_RECORDS] = time
-    scalars[_TICKS] += 1
-    a, b, c, d, e = (
-        scalars[_TIMES],
-        scalars[_TIMES + 1],
-        scalars[_TIMES + 2],
-        scalars[_TIMES + 3],
-        scalars[-1],
-    )
-    low, high = max(min(a, b), min(c, d)), min(max(a, b), max(c, d))
-    return max(min(low, high), min(max(low, high), e))
+@inlined()
+def _due_time(rules: Rules, entry: Any, own_time: Any, due: Any) -> Any:
+    """The row's due time, or 0. A back-filled row that is past it gets a whole window for its label."""
+    start = entry["time"]
+    if due <= 0 or due > start + _FURTHEST_DUE or (due < start and own_time < start - slack(rules.window)):
+        return 0
+    entry["time"] = max(start, due)
+    return entry["time"]
 
 
-@kernel(_nrt=False, forceinline=True)
-def _emit(log: Log, kind: Any, serial: Any, label: Any) -> None:
-    event = log.events[log.cursor[0]]
-    event["kind"], event["serial"], event["label"], event["arrival"] = kind, serial, label, log.cursor[2]
-    log.cursor[0] += 1
-
-
-@kernel(_nrt=False, forceinline=True)
-def _count_sizes(state: State) -> None:
-    state.counts[ROWS_PENDING] = state.rows.head[SIZE]
-    state.counts[LABELS_WAITING] = state.labels.head[SIZE]
-
-
-@kernel(_nrt=False, forceinline=True)
-def _first_is_due(index: Index, clock: Any, window: Any) -> bool:
-    """Whether the first entry has left the window. One stamped in the future goes with those behind it."""
-    at = index.head[FIRST]
-    for seen in range(_WILD_RUN):
-        if at == NONE:
-            break
-        time = index.nodes[at]["time"]
-        if time < clock - window:
-            return True
-        if seen >= CLOCK_RECORDS // 2 and time <= clock:
-            break
-        at = index.nodes[at]["after"]
-    return False
-
-
-@kernel(_nrt=False, forceinline=True)
-def _expire(state: State, rules: Rules, log: Log, clock: Any) -> None:
-    while _first_is_due(state.rows, clock, rules.window):
-        at = state.rows.head[FIRST]
-        row = state.rows.nodes[at]
-        if row["label"] == NONE:
-            _remember(state.recent, row, np.int64(_EXPIRED))
-            state.counts[ROWS_EXPIRED if rules.default_label == NONE else ROWS_DEFAULTED] += 1
-            row["label"] = rules.default_label
-        _finish_row(state, rules, log, at)
-    while _first_is_due(state.labels, clock, rules.window):
-        _give_up_first_label(state, log, np.int64(ROWLESS))
-
-
-@kernel(_nrt=False, forceinline=True)
-def _finish_row(state: State, rules: Rules, log: Log, at: Any) -> None:
-    """Let a row go, and learn it if it has a label."""
-    serial, label = state.rows.nodes[at]["serial"], np.int64(state.rows.nodes[at]["label"])
-    remove(state.rows, at)
-    _emit(log, np.int64(RELEASE_ROW if label == NONE else LEARN), serial, label)
-    if label != NONE:
-        state.counts[LEARNED] += 1
-        if state.counts[LEARNED] % rules.report_every == 0:
-            _count_sizes(state)
-            for count in range(len(state.counts)):
-                log.reports[log.cursor[1], count] = state.counts[count]
-            log.cursor[1] += 1
-
-
-@kernel(_nrt=False, forceinline=True)
-def _refuse(state: State, log: Log, cause: Any, serial: Any) -> None:
-    state.counts[LABELS_REFUSED] += 1
-    if cause == LATE:
-        state.counts[LABELS_LATE] += 1
-    _emit(log, cause, serial, np.int64(NONE))
-
-
-@kernel(_nrt=False)
-def _give_up_first_label(state: State, log: Log, cause: Any) -> None:
-    at = state.labels.head[FIRST]
-    _refuse(state, log, cause, state.labels.nodes[at]["serial"])
-    remove(state.labels, at)
-
-
-@kernel(_nrt=False, forceinline=True)
-def _remember(recent: Index, row: Any, label: Any) -> None:
-    at = find(recent, row)
-    if at != NONE:
-        remove(recent, at)
-    elif recent.head[SIZE] == RECENT_KEYS:
-        remove(recent, recent.head[FIRST])
-    recent.nodes[append(recent, row)]["label"] = label
-
-
-@kernel(_nrt=False, forceinline=True)
-def _join(state: State, rules: Rules, log: Log, at: Any, label: Any) -> None:
-    row = state.rows.nodes[at]
-    state.counts[LABELS_JOINED] += 1
-    _remember(state.recent, row, label)
+@inlined()
+def _join(state: State, rules: Rules, log: Log, at: Any, entry: Any) -> None:
+    """A label meets a row, which may hold an earlier one."""
+    row, counts = state.rows.nodes[at], state.counts[0]
+    place = _class_place(state, rules, log, entry)
+    if place == NONE:
+        refuse(state, log, events.NO_PLACE, entry["serial"])
+        return
+    emit(log, events.RELEASE_LABEL, entry["serial"], NONE)
+    label, earlier = state.classes.places[place]["label"], row["label"]
+    if label == earlier:
+        counts["labels_repeated"] += 1
+        return
+    remember(state.recent, entry, label)
     row["label"] = label
-    if rules.default_label == NONE:
-        _finish_row(state, rules, log, at)
+    if earlier != NONE:
+        counts["labels_corrected"] += 1
+        unhold(state, earlier)
     else:
-        # It waits as long as the unlabelled rows do, so that the classes keep their true shares.
-        unkey(state.rows, at)
-        _emit(log, np.int64(HOLD), row["serial"], label)
+        counts["labels_joined"] += 1
+        feed.note_joined(state.feed[0], state.rows.head[SIZE], state.scalars[0]["next_row"])
+        if rules.default_label == NONE and not awaits_due_time(state.rows, at):
+            learn_row(state, rules, log, at, label, events.LEARN)
+            return
+        # It waits as long as the rows of other classes do, so that the classes keep their true shares.
+        hold(state.rows, at)
+    state.classes.places[place]["held"] += 1
+    emit(log, events.HOLD if earlier == NONE else events.CORRECT, row["serial"], label)
 
 
-@kernel(_nrt=False, forceinline=True)
+@inlined()
+def _class_place(state: State, rules: Rules, log: Log, entry: Any) -> Any:
+    cache, counts = state.classes, state.classes.counts[0]
+    counts["labels"] += 1
+    if counts["labels"] % classes.REVIEW_LABELS == 0 and not rules.as_version_1:
+        full = counts["size"] == len(cache.places) and counts["labels"] < counts["flood_until"]
+        _forget_spare_classes(state, rules, log, np.int64(full))
+    at = classes.place_of(cache, np.int64(entry["label"]))
+    if at == NONE:
+        at = _new_class_place(state, rules, log, entry["serial"], entry["label"], entry["digest"])
+    if at != NONE:
+        cache.places[at]["seen"] += 1
+        cache.places[at]["last"] = counts["labels"]
+    return at
+
+
+@inner()
+def _new_class_place(state: State, rules: Rules, log: Log, serial: Any, label: Any, truth: Any) -> Any:
+    cache, counts = state.classes, state.classes.counts[0]
+    same = classes.known_as(cache, label, truth)
+    if same != label and not rules.as_version_1:
+        return classes.place_of(cache, same)
+    if counts["size"] == len(cache.places) and counts["labels"] >= counts["flood_until"]:
+        classes.note_flood(cache)
+        _forget_spare_classes(state, rules, log, 1)
+    at = classes.admit(cache, label, truth)
+    if at != NONE:
+        emit(log, events.ADMIT_CLASS, serial, label)
+    return at
+
+
+@inner()
+def _forget_spare_classes(state: State, rules: Rules, log: Log, full: Any) -> None:
+    cache, kept = state.classes, 0
+    for at in range(cache.counts[0]["size"]):
+        place = cache.places[at]
+        if place["label"] != rules.default_label and classes.is_spare(cache, place, full):
+            emit(log, events.FORGET_CLASS, NONE, place["label"])
+        else:
+            classes.copy_place(place, cache.places[kept])
+            kept += 1
+    cache.counts[0]["size"] = kept
+
+
+@inlined()
 def _sampled(state: State, entry: Any) -> Any:
-    return np.int64(entry["key_low"]) < (1 << 32) >> state.scalars[_HALVINGS]
+    return np.int64(entry["key_low"]) < (1 << 32) >> state.scalars[0]["halvings"]
 
 
-@kernel(_nrt=False, forceinline=True)
-def _adjust_sample(state: State, rules: Rules, log: Log) -> None:
-    """Keep the pending rows under the limit, as a sample by key, which labels can be told to be outside."""
-    rows = state.rows
-    if state.scalars[_HALVINGS] > 0 and rows.head[SIZE] * 4 < rules.max_pending:
-        state.scalars[_HALVINGS] -= 1
-    while rows.head[SIZE] >= rules.max_pending:
-        state.scalars[_HALVINGS] += 1
-        at = rows.head[FIRST]
-        while at != NONE:
-            row, following = rows.nodes[at], np.int64(rows.nodes[at]["after"])
-            if not _sampled(state, row):
-                state.counts[ROWS_SKIPPED] += 1
-                if row["label"] != NONE:
-                    state.counts[LABELS_JOINED] -= 1
-                    state.counts[LABELS_SKIPPED] += 1
-                    row["label"] = NONE
-                _finish_row(state, rules, log, at)
-            at = following
+@inner()
+def _halve_sample(state: State, log: Log) -> None:
+    """Pending rows stay under the limit as a sample by key, which labels can be told to be outside."""
+    rows, counts = state.rows, state.counts[0]
+    state.scalars[0]["halvings"] += 1
+    at, place = rows.head[FIRST], 0
+    # To drop a timer moves others, so the timers are gone through until a pass drops none.
+    dropped = False
+    while at != NONE or place < rows.head[TIMERS]:
+        queued = at != NONE
+        node = at if queued else np.int64(rows.timers[place]["node"])
+        row = rows.nodes[node]
+        if queued:
+            at = np.int64(row["after"])
+        if _sampled(state, row):
+            place += not queued
+        else:
+            counts["rows_skipped"] += 1
+            if row["label"] != NONE:
+                counts["labels_joined"] -= 1
+                counts["labels_skipped"] += 1
+                unhold(state, row["label"])
+            drop_row(state, log, node)
+            dropped = dropped or not queued
+        if dropped and place >= rows.head[TIMERS]:
+            place, dropped = 0, False
 
 
-@kernel(_nrt=False, forceinline=True)
-def _is_pending_already(rows: Index, entry: Any) -> bool:
-    latest = at = find(rows, entry)
+@inlined()
+def _repeats_one_of(state: State, latest: Any, entry: Any, version_1_digest: Any) -> bool:
+    at = latest
     for _ in range(_DUPLICATE_SEARCH if latest != NONE else 0):
-        if rows.nodes[at]["digest"] == entry["digest"]:
+        row = state.rows.nodes[at]
+        old = row["serial"] < state.scalars[0]["version_1_below"]
+        if row["digest"] == (version_1_digest if old else np.int64(entry["digest"])):
             return True
-        at = np.int64(rows.nodes[at]["older"])
+        at = np.int64(row["older"])
         if at == latest:
             break
     return False
 
 
-@kernel(_nrt=False, forceinline=True)
-def _take_row(state: State, rules: Rules, log: Log, entry: Any) -> None:
-    _emit(log, np.int64(PREDICT), entry["serial"], np.int64(NONE))
-    _adjust_sample(state, rules, log)
+@inlined()
+def _take_row(state: State, rules: Rules, log: Log, entry: Any, due: Any, version_1_digest: Any) -> Any:
+    """Returns the row's node and that of a label that waits for it, or NONE for both."""
+    rows, counts, scalars, fate = state.rows, state.counts[0], state.scalars[0], events.RELEASE_ROW
+    emit(log, events.PREDICT_ROW, entry["serial"], NONE)
+    scalars["next_row"] = entry["serial"] + 1
+    if scalars["halvings"] > 0 and rows.head[SIZE] * 4 < rules.max_pending:
+        scalars["halvings"] -= 1
+    while rows.head[SIZE] >= rules.max_pending:
+        _halve_sample(state, log)
     waiting = find(state.labels, entry)
+    may_be_held = not rules.as_version_1 and (rules.default_label != NONE or rows.head[TIMERS] > 0)
     if entry["key_high"] == 0:
-        state.counts[ROWS_KEYLESS] += 1
-    elif _is_pending_already(state.rows, entry):
-        state.counts[ROWS_REPEATED] += 1
+        counts["rows_keyless"] += 1
+    elif _repeats_one_of(state, find(rows, entry), entry, version_1_digest) or (
+        may_be_held and _repeats_one_of(state, find_held(rows, entry), entry, version_1_digest)
+    ):
+        counts["rows_repeated"] += 1
+        fate = events.REPEATED_ROW
     elif waiting == NONE and not _sampled(state, entry):
-        state.counts[ROWS_SKIPPED] += 1
+        counts["rows_skipped"] += 1
     else:
-        at = append(state.rows, entry)
-        if waiting != NONE:
-            label = state.labels.nodes[waiting]
-            _emit(log, np.int64(RELEASE_LABEL), label["serial"], np.int64(NONE))
-            remove(state.labels, waiting)
-            _join(state, rules, log, at, np.int64(label["label"]))
-        return
-    _emit(log, np.int64(RELEASE_ROW), entry["serial"], np.int64(NONE))
+        feed.note_row(state.feed[0])
+        at = append(rows, entry)
+        if due:
+            schedule(rows, at, due, np.int64(1))
+        return (at if waiting != NONE else np.int64(NONE)), waiting
+    emit(log, fate, entry["serial"], NONE)
+    return np.int64(NONE), np.int64(NONE)
 
 
-@kernel(_nrt=False, forceinline=True)
-def _take_label(state: State, rules: Rules, log: Log, entry: Any, own_time: Any) -> None:
-    serial = entry["serial"]
-    latest = find(state.rows, entry)
+@inlined()
+def _take_label(state: State, rules: Rules, log: Log, entry: Any, own_time: Any) -> Any:
+    """Returns the node of the row that it meets, or NONE."""
+    feed.note_label(state.feed[0])
     if entry["key_high"] == 0:
-        _refuse(state, log, np.int64(KEYLESS), serial)
-    elif latest == NONE:
-        _take_rowless_label(state, rules, log, entry)
+        refuse(state, log, events.KEYLESS, entry["serial"])
+        return NONE
+    latest = find(state.rows, entry)
+    if latest == NONE:
+        held = NONE if rules.as_version_1 else find_held(state.rows, entry)
+        if held == NONE:
+            _take_rowless_label(state, rules, log, entry)
+        return held
+    oldest = np.int64(state.rows.nodes[latest]["newer"])
+    at = oldest if rules.match == MATCH_OLDEST else latest
+    row = state.rows.nodes[at]
+    wild = (
+        own_time - max(state.clock[0]["now"], row["time"]) > _WILD_WINDOWS * rules.window
+        and not rules.as_version_1
+    )
+    excused = wild or row["serial"] < state.scalars[0]["carried_below"]
+    if oldest != latest and rules.match == MATCH_ONE:
+        refuse(state, log, events.AMBIGUOUS, entry["serial"])
+    elif row["time"] < own_time - rules.window and not excused:
+        refuse(state, log, events.LATE, entry["serial"])
     else:
-        oldest = np.int64(state.rows.nodes[latest]["newer"])
-        at = oldest if rules.match == MATCH_OLDEST else latest
-        if oldest != latest and rules.match == MATCH_ONE:
-            _refuse(state, log, np.int64(AMBIGUOUS), serial)
-        elif state.rows.nodes[at]["time"] < own_time - rules.window:
-            _refuse(state, log, np.int64(LATE), serial)
-        else:
-            _emit(log, np.int64(RELEASE_LABEL), serial, np.int64(NONE))
-            _join(state, rules, log, at, np.int64(entry["label"]))
+        return at
+    return NONE
 
 
-@kernel(_nrt=False)
+@inner()
 def _take_rowless_label(state: State, rules: Rules, log: Log, entry: Any) -> None:
-    earlier = np.int64(NONE)
-    for index in (state.recent, state.labels):
-        at = find(index, entry)
-        if at != NONE:
-            earlier = np.int64(index.nodes[at]["label"])
-    if earlier == NONE and _sampled(state, entry):
-        if state.labels.head[SIZE] >= rules.max_pending:
-            _give_up_first_label(state, log, np.int64(CROWDED))
-        append(state.labels, entry)
-    elif earlier == NONE or earlier == entry["label"]:
-        state.counts[LABELS_SKIPPED if earlier == NONE else LABELS_REPEATED] += 1
-        _emit(log, np.int64(RELEASE_LABEL), entry["serial"], np.int64(NONE))
+    labels, counts = state.labels, state.counts[0]
+    label, earlier = np.int64(entry["label"]), np.int64(NONE)
+    at = find(state.recent, entry)
+    if at != NONE:
+        earlier = np.int64(state.recent.nodes[at]["label"])
+        if not rules.as_version_1:
+            label = classes.known_as(state.classes, label, np.int64(entry["digest"]))
+    waiting = find(labels, entry)
+    if waiting != NONE:
+        label, earlier = np.int64(entry["label"]), np.int64(labels.nodes[waiting]["label"])
+    if waiting != NONE and earlier != label and not rules.as_version_1:
+        counts["labels_corrected"] += 1
+        emit(log, events.RELEASE_LABEL, labels.nodes[waiting]["serial"], NONE)
+        remove(labels, waiting)
+    elif earlier == NONE and _sampled(state, entry):
+        if labels.head[SIZE] >= rules.max_pending:
+            first = labels.head[FIRST] if labels.head[FIRST] != NONE else labels.timers[0]["node"]
+            give_up_label(state, log, first, events.CROWDED)
     else:
-        _refuse(state, log, np.int64(LATE if earlier == _EXPIRED else CONFLICTING), entry["serial"])
+        if earlier in (np.int64(NONE), label):
+            counts["labels_skipped"] += earlier == NONE
+            counts["labels_repeated"] += earlier != NONE
+            emit(log, events.RELEASE_LABEL, entry["serial"], NONE)
+        else:
+            refuse(state, log, events.LATE if earlier == EXPIRED else events.CONFLICTING, entry["serial"])
+        return
+    append(labels, entry)

@@ -23,7 +23,7 @@ SegmentTable = MutableMapping[str, pa.RecordBatch]
 class _Segment:
     name: str
     serials: NDArray[np.int64]
-    marks: NDArray[np.int16]  # GONE, NONE, or the label that a row holds until its window closes.
+    marks: NDArray[np.int32]  # GONE, NONE, or the label that a row holds until it is learned.
     live: int
     saved: bool = False
 
@@ -43,16 +43,23 @@ class Segments:
         self._firsts = np.empty(0, np.int64)
 
     def add(self, batch: pa.RecordBatch) -> None:
-        self._put(batch, np.full(len(batch), NONE, np.int16))
+        self._put(batch, np.full(len(batch), NONE, np.int32))
         # Like carries in a binary counter: few segments, and each record is copied only a few times.
         while self._mergeable(2) and self._segments[-2].live <= 2 * self._segments[-1].live:
             self._merge_last(2)
+
+    @property
+    def first_serial(self) -> int | None:
+        """Of the oldest record that still waits."""
+        if not self._segments:
+            return None
+        return int(self._segments[0].serials[np.argmax(self._segments[0].marks != GONE)])
 
     def take(self, serials: NDArray[np.int64]) -> pa.RecordBatch:
         parts = [self._table[segment.name].take(places) for segment, places, _ in self._locate(serials)]
         return parts[0] if len(parts) == 1 else pa.concat_batches(parts)
 
-    def hold(self, serials: NDArray[np.int64], labels: NDArray[np.int16]) -> None:
+    def hold(self, serials: NDArray[np.int64], labels: NDArray[np.int32]) -> None:
         for segment, places, part in self._locate(serials):
             segment.marks[places] = labels[part]
 
@@ -79,7 +86,7 @@ class Segments:
         self._segments = segments
         self._firsts = np.array([segment.serials[0] for segment in segments], np.int64)
 
-    def _put(self, batch: pa.RecordBatch, marks: NDArray[np.int16], saved: bool = False) -> None:
+    def _put(self, batch: pa.RecordBatch, marks: NDArray[np.int32], saved: bool = False) -> None:
         serials = batch["serial"]
         name = f"{self.side}-{serials[0].as_py()}-{serials[-1].as_py()}"
         self._table[name] = batch
@@ -117,13 +124,18 @@ class Segments:
             segment.saved = True
         return {segment.name: self._table[segment.name] for segment in fresh}
 
+    def mark_unsaved(self) -> None:
+        """They came from a model's file, so the next snapshot must write them."""
+        for segment in self._segments:
+            segment.saved = False
+
     def to_arrays(self) -> Arrays:
         return {segment.name: segment.marks for segment in self._segments}
 
     def restore(self, arrays: Mapping[str, NDArray[Any]]) -> Iterator[NDArray[Any]]:
         """Take up the segments that `arrays` names, from the table, and yield their live entries."""
         for name in sorted(arrays, key=lambda name: int(name.split("-")[1])):
-            batch, marks = self._table[name], np.array(arrays[name], np.int16)
+            batch, marks = self._table[name], np.array(arrays[name], np.int32)
             live = marks != GONE
             self._segments.append(_Segment(name, batch["serial"].to_numpy(), marks, int(live.sum()), True))
             entries = np.zeros(len(batch), ENTRY)

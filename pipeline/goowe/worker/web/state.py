@@ -10,6 +10,7 @@ from goowe.checkpoints.origins import ORIGIN
 from goowe.kafka.settings import INPUTS
 from goowe.quality.measures import Measures
 from goowe.task.hints import hints
+from goowe.task.summary import Summary
 from goowe.worker.context import Context
 from goowe.worker.options import WorkerOptions
 from goowe.worker.watch import POINTS, History, Letter, Scores, Vote
@@ -79,7 +80,7 @@ def _detail(
         "drifts": list(history.drifts),
         "lags": list(progress.lags),
         "join": summary["join"],
-        "hints": hints(summary),
+        "hints": hints(Summary.from_record(summary)),
         "letters": [_letter(options, number, letter) for letter in list(history.letters)],
     }
 

@@ -1,0 +1,141 @@
+"""The second half of a step: predict and learn the rows in the order that the join gave, and score them."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from goowe.features.columns import Encoded
+from goowe.learners.base import PREDICT, Steps, WeightLog
+from goowe.model.model import Model, ModelOutput
+from goowe.quality.baselines import PREDICTED
+from goowe.quality.quality import Quality
+from goowe.storage.arrays import enlarged
+from goowe.task.inputs import Predictions
+from goowe.task.join import state
+from goowe.task.join.join import Join, Paired
+from goowe.task.served import Layouts, ServedRows, concatenated, places_in
+
+
+class StepInHand:
+    def __init__(
+        self, model: Model, join: Join, layouts: Layouts, quality: Quality, encoded: Encoded, paired: Paired
+    ) -> None:
+        self._model, self._join, self._layouts, self._quality = model, join, layouts, quality
+        self._paired, self._first_serial, good = paired, model.rows, paired.good
+        if encoded.faults:
+            starts = [(int(np.searchsorted(good, row)), positions) for row, positions in encoded.layouts]
+            encoded = replace(encoded, x=encoded.x[good], layouts=starts)
+        self._encoded, self._class_ids = encoded, model.class_ids
+        shares = np.zeros((len(good), len(model.classes)), np.float32)
+        self._fresh = ServedRows(encoded.x, shares, np.full((len(good), 3), -1, np.int32))
+        self._outputs: list[ModelOutput] = []
+        self._predicted = 0
+        self.class_runs: list[tuple[int, list[str]]] = []
+        self.weights: list[WeightLog] = []
+        self.metrics: list[dict[str, Any]] = []
+
+    def run(self, piece: int, weights_every: int) -> None:
+        """A closing window can free millions of rows at once, so they are learned `piece` at a time."""
+        model = self._model
+        model.rows += len(self._paired.good)
+        for events, forgotten in self._join.follow_classes(self._paired):
+            actions = events[events["kind"] <= state.LEARN_HELD]
+            for start in range(0, len(actions), piece):
+                self._act(actions[start : start + piece], weights_every)
+            self.class_runs.append((self._predicted, model.classes.copy()))
+            if forgotten:
+                old = model.class_ids
+                model.forget_classes(forgotten)
+                self._quality.renumber(places_in(model.class_ids, old))
+                self._follow_model_classes()
+        self._settle_rows()
+
+    def _follow_model_classes(self) -> None:
+        if self._class_ids is not self._model.class_ids:
+            self._fresh = self._fresh.with_classes(self._class_ids, self._model.class_ids)
+            self._class_ids = self._model.class_ids
+
+    def _class_codes(self, labels: NDArray[np.int32]) -> NDArray[np.int32]:
+        """From the join's labels to the model's classes, which come into being in the order of learning."""
+        names, model = self._join.class_names, self._model
+        numbers = sorted(names)
+        places = np.searchsorted(np.array([-1, *numbers], np.int32), labels)
+        codes = np.array([PREDICT, *(model.known_code(names[number]) for number in numbers)], np.int32)
+        if (codes[1:] < 0).any():
+            used, first_use = np.unique(places[places > 0], return_index=True)
+            for place in used[np.argsort(first_use)]:
+                codes[place] = model.code_of(names[numbers[place - 1]])
+            self._follow_model_classes()
+        return codes[places]
+
+    def _act(self, actions: NDArray[Any], weights_every: int) -> None:
+        """Predict or learn each of these rows, and score what was served for those learned."""
+        codes, serials = self._class_codes(actions["label"]), actions["serial"]
+        fresh, row = self._fresh, serials - self._first_serial
+        x, pool_serials = fresh.x, self._paired.rows["serial"].copy()
+        older = []
+        if len(waited := np.sort(serials[row < 0])):
+            stored = self._join.rows.take(waited)
+            older = [self._layouts.read(stored, waited, self._encoded.ids, self._class_ids)]
+            self._join.rows.release(waited)
+            row = np.where(row < 0, len(x) + np.searchsorted(waited, serials), row)
+            x, pool_serials = np.concatenate([x, older[0].x]), np.concatenate([pool_serials, waited])
+        output = self._model.run(
+            Steps(x, pool_serials, row.astype(np.int32), codes), self._encoded, weights_every
+        )
+        self._outputs.append(output)
+        self.weights.extend(log for log in output.weights if len(log.learned))
+
+        made = slice(self._predicted, self._predicted + len(output.guesses))
+        fresh.probabilities[made], fresh.guesses[made] = output.probabilities, output.guesses
+        self._predicted = made.stop
+        if len(output.guesses) < len(codes):
+            learning = codes != PREDICT
+            said = concatenated([part._replace(x=part.x[:, :0]) for part in (fresh, *older)]).take(
+                row[learning]
+            )
+            guesses = np.ascontiguousarray(said.guesses.T)
+            self.metrics += self._quality.observe(
+                codes[learning], said.probabilities, *guesses, self._model.classes
+            )
+
+    def predictions(self) -> Predictions:
+        outputs, width = self._outputs, max(len(names) for _, names in self.class_runs)
+        if len(outputs) == 1 and outputs[0].probabilities.shape[1] == width:
+            probabilities, known, guesses, learned, _ = outputs[0]
+        else:
+            none = (
+                np.empty((0, width)),
+                np.empty(0, np.int32),
+                np.empty((0, 3), np.int32),
+                np.empty(0, np.int64),
+            )
+            parts = [(enlarged(each[0], (len(each[0]), width)), *each[1:4]) for each in outputs]
+            probabilities, known, guesses, learned = map(np.concatenate, zip(none, *parts, strict=True))
+        return Predictions(self._paired.good, probabilities, known, guesses[:, PREDICTED], learned, guesses)
+
+    def _settle_rows(self) -> None:
+        """Store the step's rows that still wait, and let go of older ones that no longer do."""
+        events, entries, first, rows = (
+            self._paired.events,
+            self._paired.rows,
+            self._first_serial,
+            self._join.rows,
+        )
+        kinds, serials = events["kind"], events["serial"]
+        dropped = (kinds == state.RELEASE_ROW) | (kinds == state.REPEATED_ROW)
+        rows.release(np.sort(serials[dropped & (serials < first)]))
+        done = serials[dropped | (kinds == state.LEARN) | (kinds == state.LEARN_HELD)]
+        waiting = np.ones(len(entries), np.bool_)
+        waiting[done[done >= first] - first] = False
+        if len(places := np.flatnonzero(waiting)):
+            self._layouts.note(first, self._encoded.ids, self._class_ids)
+            rows.add(self._fresh.take(places).to_segment(entries[places]))
+            if len(self._layouts) > 1:
+                self._layouts.forget_before(rows.first_serial or 0)
+        if len(held := events[(kinds == state.HOLD) | (kinds == state.CORRECT)]):
+            held = held[~np.isin(held["serial"], done)][::-1]
+            holders, latest = np.unique(held["serial"], return_index=True)
+            rows.hold(holders, held["label"][latest])
