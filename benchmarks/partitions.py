@@ -37,12 +37,13 @@ _LEAST_PROBABILITY = 1e-5
 
 @dataclass
 class Stream:
+    keys: list[bytes]
     values: list[bytes]
     labels: list[str]
     times: np.ndarray  # The rows', and then the labels'.
 
     @classmethod
-    def read(cls, path: str, limit: int | None) -> "Stream":
+    def read(cls, path: str, limit: int | None, burst: int, random_keys: bool) -> "Stream":
         if path.endswith(".parquet") and "label_time" in pq.read_schema(path).names:
             table = pq.read_table(path).slice(0, limit)
             clocks = [
@@ -55,10 +56,15 @@ class Stream:
             batches = list(open_source(path, limit=limit).batches())
             table = pa.Table.from_batches([rows.features for rows in batches])
             labels = pa.chunked_array([rows.labels for rows in batches])
-            times = np.concatenate([2 * np.arange(len(table)), 2 * np.arange(len(table)) + 1])
+            times = np.tile(np.arange(len(table)) // burst, 2)
         values = [orjson.dumps(row) for batch in table.to_batches(10_000) for row in batch.to_pylist()]
+        tails = np.random.default_rng(0).integers(1 << 32, size=len(values)).tolist()
+        keys = [b"%d-%08x" % pair if random_keys else b"%d" % pair[0] for pair in enumerate(tails)]
         return cls(
-            values, labels.cast(pa.string()).to_pylist(), times - times.max() + time.time_ns() // 1_000_000
+            keys,
+            values,
+            labels.cast(pa.string()).to_pylist(),
+            times - times.max() + time.time_ns() // 1_000_000,
         )
 
     def send(self, cluster: Cluster, layout: str) -> None:
@@ -82,7 +88,7 @@ class Stream:
         ):
             producer = Producer(settings | {"partitioner": partitioner})
             for row in times.argsort(kind="stable").tolist():
-                producer.produce(topic, side[row], b"%d" % row, timestamp=int(times[row]))
+                producer.produce(topic, side[row], self.keys[row], timestamp=int(times[row]))
             if producer.flush(120):
                 raise SystemExit(f"{topic} did not take all records.")
 
@@ -91,7 +97,7 @@ class Stream:
         right, shares = np.full((2, len(self.labels)), np.nan)
         with Reader(cluster, [cluster.topic("predictions")]) as reader:
             for record in chain.from_iterable(reader.to_end()):
-                row, said = int(record.key() or b""), orjson.loads(record.value() or b"")
+                row, said = int((record.key() or b"").partition(b"-")[0]), orjson.loads(record.value() or b"")
                 right[row] = said["label"] == self.labels[row]
                 shares[row] = said["probabilities"].get(self.labels[row], 0)
         scored = slice(int(_UNSCORED * len(right)), None)
@@ -99,7 +105,7 @@ class Stream:
 
 
 def quality(broker: str, options: argparse.Namespace) -> None:
-    stream, numbers = Stream.read(options.file, options.limit), count()
+    stream, numbers = Stream.read(options.file, options.limit, options.burst, options.random_keys), count()
     by = ["--models-by", options.models_by] if options.models_by else []
     runs = [(layout, []) for layout in options.layouts]
     runs += [(str(models), ["--models", str(models), *by]) for models in options.models]
@@ -137,6 +143,10 @@ def main() -> None:
     scoring = parts.add_parser("quality")
     scoring.add_argument("file")
     scoring.add_argument("--limit", type=int)
+    scoring.add_argument(
+        "--burst", type=int, default=1, help="rows to a millisecond, in a file without times"
+    )
+    scoring.add_argument("--random-keys", action="store_true", help="in place of serial numbers")
     scoring.add_argument("--join-window", default="30d")
     scoring.add_argument("--layouts", nargs="*", default=["1", "12", "48", "12/5"])
     scoring.add_argument("--models", type=int, nargs="*", default=[])

@@ -66,9 +66,16 @@ def test_the_earlier_record_goes_first_and_features_win_a_tie():
     assert feed.fetch(0).fetch(1).merge() == ["f1", "l1", "l2", "f3", "l4"]
 
 
-def test_partitions_take_turns_in_a_tie():
-    records = [row(f"f{i}", 5) for i in range(9)] + [label(f"l{i}", 0, 5) for i in range(9)]
-    assert Feed(records, (3, 3)).fetch(1).fetch(0).merge() == keys(records)
+def test_keys_that_are_serial_numbers_break_a_tie():
+    chance = random.Random(1)
+    records = [row(f"order-{i}", 5) for i in range(120)] + [label(f"order-{i}", 0, 5) for i in range(120)]
+    assert Feed(records, (5, 3), lambda _: chance.randrange(15)).fetch_at_random(chance) == keys(records)
+
+
+def test_with_other_keys_the_partitions_take_turns_in_a_tie():
+    records = [row(f"k{999 - i}", i // 30) for i in range(60)]
+    assert Feed(records, (3, 1)).fetch(0).merge()[30:] == keys(records)[30:]
+    assert len(Feed([row(None, 1), row("", 1)], (2, 1)).fetch(0).merger.next_step(4).order) == 2
 
 
 def test_a_side_waits_while_the_other_has_unread_records_and_not_after():

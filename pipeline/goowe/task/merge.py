@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from goowe.native.jit import kernel
@@ -35,10 +36,14 @@ _LANE = np.dtype(
             "time",  # The steady time of its head.
             "last_time",  # That of the last record that went.
             "ties",  # How many records of that time went.
+            "last_key",  # The rank of that record's key.
+            "doubt",  # How many more keys must rise before its keys count as serial numbers again.
             "lead",  # While it is slow, records up to this time do not wait for it.
         )
     ]
 )
+_TIME, _STEP_NUMBER, _OFFSET, _KEY = range(4)  # The columns of a pool.
+_RISING_KEYS = 6
 _LAST_STEP, _WAITING_TIME, _WAITS_FOR = range(3)
 _NOTHING, _RECORDS, _STEP = range(3)
 
@@ -58,8 +63,8 @@ class Side:
         self._raw = NO_RECORDS
         self._decoded: Decoded | None = None  # All of `_raw`, where one lane lets steps be slices of it.
         self._nothing = SideRecords(decode(NO_RECORDS), NO_RECORDS.offsets, NO_RECORDS)
-        # The pool, lane after lane: each record's place in `_raw`, and its time, step and offset.
-        self._places, self.pool = _NO_LONGS, np.empty((0, 3), np.int64)
+        # The pool, lane after lane: each record's place in `_raw`, and what it is ordered by.
+        self._places, self.pool = _NO_LONGS, np.empty((0, 4), np.int64)
         self.add_lanes(offsets)
 
     def add_lanes(self, offsets: Sequence[int]) -> None:
@@ -87,7 +92,7 @@ class Side:
         """Where a reader should go on in each lane, after all that has been stepped."""
         if not len(self.pool):
             return self.lanes["pooled"].tolist()
-        heads = self.pool[:, 2].take(self.lanes["head"], mode="clip")
+        heads = self.pool[:, _OFFSET].take(self.lanes["head"], mode="clip")
         return np.where(self.waiting > 0, heads, self.lanes["pooled"]).tolist()
 
     def refill(self, size: int) -> None:
@@ -128,10 +133,12 @@ class Side:
             keys = [_sort_keys(piece, self._decode(piece)) for piece in pieces]
         else:
             keys = [_sort_keys(fresh, None)]
+        fresh_keys = np.concatenate(keys)
+        fresh_keys[:, _KEY] = _key_ranks(fresh.keys)
         self._raw, self._decoded = RawRecords.concatenate([kept, fresh]), None
         lane_of = self._raw.partitions // self._stride
         self._places = lane_of.argsort(kind="stable")
-        self.pool = np.concatenate([kept_keys, *keys]).take(self._places, axis=0)
+        self.pool = np.concatenate([kept_keys, fresh_keys]).take(self._places, axis=0)
         counts = np.bincount(lane_of, minlength=len(self.lanes))
         self.lanes["stop"] = counts.cumsum()
         self.lanes["head"] = self.lanes["stop"] - counts
@@ -152,14 +159,23 @@ class Side:
 
 
 def _sort_keys(raw: RawRecords, decoded: Decoded | None) -> Longs:
-    keys = np.empty((len(raw), 3), np.int64)
-    keys[:, 2] = raw.offsets
+    keys = np.zeros((len(raw), 4), np.int64)
+    keys[:, _OFFSET] = raw.offsets
     if decoded is None:
-        keys[:, 0], keys[:, 1] = raw.times, -1
+        keys[:, _TIME], keys[:, _STEP_NUMBER] = raw.times, -1
     else:
         ahead = (decoded.times > raw.times + _CLOCK_SKEW) & (raw.times > 0)
-        keys[:, 0], keys[:, 1] = np.where(ahead, raw.times, decoded.times), decoded.steps
+        keys[:, _TIME], keys[:, _STEP_NUMBER] = np.where(ahead, raw.times, decoded.times), decoded.steps
     return keys
+
+
+def _key_ranks(keys: list[bytes | None]) -> Longs:
+    """Numbers that rise as keys do that are serial numbers: each key's length, and its last seven bytes."""
+    _, offsets, data = pa.array(keys, pa.large_binary()).buffers()
+    bounds = np.frombuffer(offsets, np.int64)[: len(keys) + 1]
+    padded, lengths = bytes(8) + data.to_pybytes(), np.diff(bounds)
+    last_words = np.ndarray(len(padded) - 7, ">i8", padded, strides=(1,))[bounds[1:]]
+    return lengths.clip(max=127) << 56 | last_words & (1 << 8 * lengths.clip(max=7)) - 1
 
 
 class Merger:
@@ -214,10 +230,10 @@ class Merger:
 def _time_head(lane: Any, pool: Longs) -> None:
     """Its steady time is the median of its own and its neighbours': its own, unless that is wild."""
     head = lane["head"]
-    if head + 1 < lane["stop"] and pool[head + 1, 0] >= lane["last_time"]:
-        lane["time"] = min(max(lane["last_time"], pool[head, 0]), pool[head + 1, 0])
+    if head + 1 < lane["stop"] and pool[head + 1, _TIME] >= lane["last_time"]:
+        lane["time"] = min(max(lane["last_time"], pool[head, _TIME]), pool[head + 1, _TIME])
     elif head < lane["stop"]:
-        lane["time"] = pool[head, 0]
+        lane["time"] = pool[head, _TIME]
 
 
 @kernel(_nrt=False)
@@ -228,7 +244,11 @@ def _merge(
     chosen: Longs,
     order: NDArray[np.bool_],
 ) -> tuple[int, int]:
-    """Returns how many rows, and how many records, go. Rows win a tie, and partitions take turns in one."""
+    """Returns how many rows, and how many records, go.
+
+    Rows win a tie. Kafka keeps no order within a millisecond across partitions, so there the keys decide if
+    they have been rising, as serial numbers do. If not, the partitions take turns.
+    """
     for side in range(2):
         for number in range(len(sides[side])):
             _time_head(sides[side][number], pools[side])
@@ -236,7 +256,7 @@ def _merge(
     state[_WAITS_FOR] = _NOTHING
     while max(rows, count - rows) < chosen.shape[1]:
         best_side = best = best_step = -1
-        best_time = best_turn = filled = 0
+        best_time = best_turn = best_key = filled = 0
         # Up to which time records may go, given the lanes with no record, or no record after their head.
         empty_lead = unsure_lead = UNKNOWN_END
         incomplete = False
@@ -252,16 +272,19 @@ def _merge(
                         continue
                     unsure_lead = min(unsure_lead, lead)
                 filled += 1
-                time, step = lane["time"], pools[side][lane["head"], 1]
+                time, step = lane["time"], pools[side][lane["head"], _STEP_NUMBER]
                 turn = lane["ties"] if time == lane["last_time"] else 0
+                key = pools[side][lane["head"], _KEY]
+                key = key if key > lane["last_key"] and not lane["doubt"] else 0
                 if step >= 0 and best_step >= 0:
                     sooner = step < best_step
+                elif time != best_time or side != best_side:
+                    sooner = time < best_time
                 else:
-                    sooner = time < best_time or (
-                        time == best_time and side == best_side and turn < best_turn
-                    )
+                    sooner = key < best_key if key and best_key else turn < best_turn
                 if sooner or best < 0:
-                    best_side, best, best_step, best_time, best_turn = side, number, step, time, turn
+                    best_side, best, best_step = side, number, step
+                    best_time, best_turn, best_key = time, turn, key
         if best < 0:
             break
         lane, pool = sides[best_side][best], pools[best_side]
@@ -272,7 +295,7 @@ def _merge(
         elif (
             best_step == state[_LAST_STEP] + 1
             or filled == len(sides[0]) + len(sides[1])
-            or (pool[lane["head"], 2] < lane["seen"] and not incomplete)
+            or (pool[lane["head"], _OFFSET] < lane["seen"] and not incomplete)
         ):
             state[_LAST_STEP] = best_step
         else:
@@ -283,6 +306,9 @@ def _merge(
         count += 1
         rows += 1 - best_side
         lane["last_time"], lane["ties"] = best_time, best_turn + 1
+        key = pool[lane["head"], _KEY]
+        lane["doubt"] = max(0, lane["doubt"] - 1) if key > lane["last_key"] else _RISING_KEYS
+        lane["last_key"] = key
         lane["head"] += 1
         _time_head(lane, pool)
     return rows, count
