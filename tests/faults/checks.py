@@ -1,6 +1,5 @@
 """What must hold of the topics after any faults."""
 
-import json
 from collections import Counter
 from dataclasses import replace
 
@@ -9,42 +8,69 @@ from goowe.checkpoints.store import Checkpoint, Checkpoints, Entry, assemble
 from goowe.kafka.schemas import Schemas
 from goowe.operations.export import live_state
 from goowe.storage.formats import MODEL
+from tests.faults.hostile import SOUND
 from tests.worker.harness import catch_up, counts, dead_letters, read, records
 
 
-def check_counts(cluster):
-    """Each feature record has one prediction or dead letter, and each row with a label is learned once."""
-    features, labels = records(cluster, "features"), records(cluster, "labels")
-    predictions, letters = read(cluster, "predictions"), dead_letters(cluster)
-    answers = Counter((each["partition"], each["offset"]) for each in predictions)
-    answers.update((int(each["partition"]), int(each["offset"])) for each in letters)
-    asked = {(partition, offset) for partition, offset, *_ in features}
-    lost, repeated = len(asked - answers.keys()), sum(answers.values()) - len(answers)
-    assert (lost, repeated, len(answers)) == (0, 0, len(asked)), f"{lost} records lost, {repeated} repeated"
-    assert Counter(letter["value"] for letter in letters) == Counter(
-        v for *_, v, _ in features if _is_broken(v)
-    )
+def check_counts(cluster, defaults=False):
+    """Each feature record has one prediction or dead letter, and each row with a label is learned once.
 
-    row_keys, label_keys = {each["key"] for each in predictions}, {key for _, _, key, *_ in labels}
+    With `defaults`, which rows are learned depends on the clock, so their number is only bounded.
+    """
+    features, labels = (
+        {(partition, offset): (key, value) for partition, offset, key, value, _ in records(cluster, kind)}
+        for kind in ("features", "labels")
+    )
+    predicted = Counter((each["partition"], each["offset"]) for each in read(cluster, "predictions"))
+    letters = dead_letters(cluster)
+    refused_rows, refused_labels = (
+        _refused(letters, cluster.topic(kind), sent)
+        for kind, sent in (("features", features), ("labels", labels))
+    )
+    found, answers = counts(cluster), predicted + refused_rows
+    lost = [place for place in features.keys() - answers.keys() if features[place][1] is not None]
+    repeated = [place for counted in (answers, refused_labels) for place, n in counted.items() if n > 1]
+    assert (lost, repeated) == ([], []), f"Lost {lost[:10]}, and repeated {repeated[:10]}."
+    assert answers.keys() <= features.keys()
+    harmed = [features[place][0] for place in refused_rows if _is_sound(features[place][0])]
+    assert not harmed, f"Sound rows were refused: {harmed[:10]}"
+
     expected = {
         "rows": len(features),
         "labels": len(labels),
-        "learned": len(row_keys & label_keys),
-        "labels_repeated": len(labels) - len(label_keys),
-        "labels_waiting": len(label_keys - row_keys),
-        "rows_pending": len(row_keys - label_keys),
+        "rows_refused": len(refused_rows),
+        "labels_refused": len(refused_labels),
     }
-    found = counts(cluster)
+    rows = {features[place][0] for place in predicted} - {None}
+    if defaults:
+        assert 0 < found["learned"] <= len(rows) - found["rows_pending"], found
+    else:
+        harmed = [labels[place][0] for place in refused_labels if _is_sound(labels[place][0])]
+        assert not harmed, f"Sound labels were refused: {harmed[:10]}"
+        taken = {key for place, (key, value) in labels.items() if place not in refused_labels and value}
+        expected["learned"] = len(rows & taken)
+        assert expected["learned"] > 0
     assert {name: found[name] for name in expected} == expected, (found, expected)
-    assert expected["learned"] > 0
     return expected
 
 
-def _is_broken(value):
-    try:
-        return value.startswith(b"{") and not json.loads(value)
-    except ValueError:
-        return True
+def _refused(letters, topic, sent):
+    """How often each record of a topic became a dead letter, which must be whole or say that it is not."""
+    places = Counter()
+    for letter in letters:
+        if letter["topic"] == topic.encode():
+            place = int(letter["partition"]), int(letter["offset"])
+            places[place] += 1
+            for part, original in zip(("key", "value"), sent[place], strict=True):
+                if part.encode() in letter.get("cut", b""):
+                    assert original.startswith(letter[part]), (place, part)
+                else:
+                    assert letter[part] == original, (place, part)
+    return places
+
+
+def _is_sound(key):
+    return key is not None and key.startswith((SOUND, b"run"))  # The second are replay's.
 
 
 def check_against_unbroken_run(cluster, options):

@@ -3,6 +3,7 @@
 import shutil
 import signal
 import tempfile
+import threading
 import time
 import uuid
 from dataclasses import replace
@@ -11,23 +12,28 @@ from pathlib import Path
 from confluent_kafka import KafkaException
 
 from goowe.kafka.groups import describe_group, owners
-from goowe.kafka.settings import STATE
+from goowe.kafka.settings import INPUTS, STATE
 from goowe.kafka.topics import ensure_topics
-from tests.worker.harness import Process, catch_up, state_ends, wait_for
+from tests.worker.harness import Process, catch_up, send, state_ends, wait_for
 
-SESSION_SECONDS = 3
+SESSION_SECONDS = 2
 
 
 class Site:
-    def __init__(self, brokers, cluster, options, recorder, chance):
+    """One pipeline's workers. Several sites share the brokers, of which only one may be down at a time."""
+
+    broker_lock = threading.Lock()
+
+    def __init__(self, brokers, cluster, options, recorder, chance, workers):
+        self.size = workers
         self.brokers, self.cluster, self.recorder, self.chance = brokers, cluster, recorder, chance
-        self.options = [*options, "--session-timeout", f"{SESSION_SECONDS}s", "--commit-interval", "300ms"]
+        self.options = [*options, "--session-timeout", f"{SESSION_SECONDS}s", "--commit-interval", "200ms"]
         self.workers, self._all = [], []
         self._admin = cluster.admin()
 
     def __enter__(self):
         self._folder = Path(tempfile.mkdtemp(prefix="goowe-faults-"))
-        for _ in range(3):
+        for _ in range(self.size):
             self.start_worker()
         return self
 
@@ -46,8 +52,8 @@ class Site:
         self.workers.append(worker)
         self._all.append(worker)
 
-    def partitions_of(self, worker):
-        """Its partitions; None while the group rebalances or cannot be asked."""
+    def models_of(self, worker):
+        """The models that it serves; None while the group rebalances or cannot be asked."""
         try:
             if members := owners(describe_group(self._admin, self.cluster.name)):
                 return [
@@ -60,23 +66,28 @@ class Site:
         return None
 
     def victim(self):
-        """Takes out of service a worker, one with partitions if any has them."""
+        """Takes out of service a worker, mostly one that serves a model, and else perhaps a stand-by."""
+        self.check_workers()
         shuffled = self.chance.sample(self.workers, len(self.workers))
-        worker = next(filter(self.partitions_of, shuffled), shuffled[0])
+        worker = next(filter(self.models_of, shuffled if self.chance.random() < 0.8 else []), shuffled[0])
         self.workers.remove(worker)
         return worker
+
+    def check_workers(self):
+        for worker in self.workers:
+            assert worker.process.poll() is None, f"A worker ended by itself:\n{worker.log[-3000:]}"
 
     def await_progress(self):
         before = [len(records) for records in self.recorder.committed]
 
         def all_commit():
-            for worker in self.workers:
-                assert worker.process.poll() is None, f"A worker ended by itself:\n{worker.log[-3000:]}"
-            return all(len(now) > then + 2 for now, then in zip(self.recorder.committed, before, strict=True))
+            self.check_workers()
+            return all(len(now) > then + 1 for now, then in zip(self.recorder.committed, before, strict=True))
 
-        wait_for(all_commit, "every partition to commit again")
+        wait_for(all_commit, "every model to commit again")
 
     def finish(self):
+        self.check_workers()
         for worker in self.workers:
             worker.process.terminate()
         for worker in self.workers:
@@ -108,14 +119,14 @@ def lose_disk(site):
 def freeze(site):
     worker = site.victim()
     worker.process.send_signal(signal.SIGSTOP)
-    wait_for(lambda: site.partitions_of(worker) == [], "the frozen worker's partitions to move")
+    wait_for(lambda: site.models_of(worker) == [], "the frozen worker's models to move")
     site.await_progress()
     worker.process.send_signal(signal.SIGCONT)
     site.workers.append(worker)
 
 
 def join_or_leave(site):
-    if len(site.workers) > 3:
+    if len(site.workers) > site.size:
         worker = site.victim()
         assert worker.end() in (0, -signal.SIGTERM), (worker.process.returncode, worker.log[-3000:])
     else:
@@ -126,16 +137,18 @@ def join_or_leave(site):
 
 def restart_broker(site):
     node = site.chance.randrange(3)
-    site.brokers.stop(node)
-    site.brokers.start(node)
+    with site.broker_lock:
+        site.brokers.stop(node)
+        site.brokers.start(node)
 
 
 def lose_broker(site):
     node = site.chance.randrange(3)
-    site.brokers.kill(node)
-    time.sleep(1)
-    site.await_progress()
-    site.brokers.start(node)
+    with site.broker_lock:
+        site.brokers.kill(node)
+        time.sleep(1)
+        site.await_progress()
+        site.brokers.start(node)
 
 
 def other_settings(site):
@@ -147,17 +160,20 @@ def other_settings(site):
 
 def _spoil_a_copy(site, at, expected):
     """The pipeline could not go on after this, so it is done to a copy of one of its snapshots."""
-    copy = replace(site.cluster, name=f"spoilt-{uuid.uuid4().hex[:8]}")
-    ensure_topics(copy, STATE, 1)
-    records = site.chance.choice(site.recorder.committed)
-    last = max(i for i, (_, key, _) in enumerate(records) if key.startswith(b"snapshot 1/"))
-    value = bytearray(records[last][2])
+    inputs = {f"{kind}_topic": site.cluster.topic(kind) for kind in INPUTS}
+    copy = replace(site.cluster, name=f"spoilt-{uuid.uuid4().hex[:8]}", **inputs)
+    history = [record[1:] for record in site.chance.choice(site.recorder.committed)]
+    # A snapshot and the journal entry of its transaction, which the recorder has if it has seen a later one.
+    entries = [i for i, (key, _) in enumerate(history) if key.startswith(b"journal 1/")]
+    first = max(i for i, (key, _) in enumerate(history[: entries[-2]]) if key.startswith(b"snapshot 1/"))
+    (key, value), *rest = history[first : [i for i in entries if i > first][1]]
+    value = bytearray(value)
     value[at if at is not None else site.chance.randrange(8, len(value))] ^= 1 << site.chance.randrange(1, 8)
-    producer = copy.producer()
-    producer.produce(copy.topic("checkpoints"), bytes(value), records[last][1])
-    assert producer.flush(60) == 0
-    assert expected in catch_up(copy, *site.options, fails=True)
-    assert sum(state_ends(copy).values()) == 1
+    with site.broker_lock:  # Three replicas need three brokers.
+        ensure_topics(copy, STATE, 1)
+        send(copy, "checkpoints", [(key, bytes(value)), *rest])
+        assert expected in catch_up(copy, fails=True)
+    assert sum(state_ends(copy).values()) == 1 + len(rest)
 
 
 def damaged_checkpoint(site):

@@ -1,17 +1,15 @@
 """What writes a fault run's inputs, and what watches its checkpoints."""
 
-import heapq
-import json
-import random
 import threading
 from collections import Counter
 
-from confluent_kafka import Producer, TopicPartition
+from confluent_kafka import TopicPartition
 
 from goowe.kafka.topics import settled_ends
+from tests.faults.hostile import HostileProducer
 from tests.worker.harness import Process, wait_for
 
-ROWS_A_SECOND = 300
+ROWS_A_SECOND = 200
 MOST_ROWS = 2_000_000
 
 
@@ -62,51 +60,27 @@ class ReplayFeed(_Background):
                         return
 
 
-class LiveFeed(_Background):
-    """A plain producer of JSON, whose labels are early, late, repeated or absent, with some bad records."""
-
+class HostileFeed(_Background):
     def __init__(self, cluster, seed):
-        self._cluster, self._chance = cluster, random.Random(seed)
+        self._producer = HostileProducer(cluster.broker, cluster.name, seed)
 
     def run(self):
-        chance, due = self._chance, []
-        features, labels = self._cluster.topic("features"), self._cluster.topic("labels")
-        settings = {
-            "enable.idempotence": True,
-            "partitioner": "murmur2_random",
-            "log_level": 0,
-            "linger.ms": 200,
-        }
-        producer = Producer(
-            {"bootstrap.servers": self._cluster.broker, "reconnect.backoff.max.ms": 500} | settings
-        )
         for row in range(MOST_ROWS):
-            x, key = chance.random(), f"row-{row}"
-            value = json.dumps({"x": x, "y": chance.random(), "shop": f"shop-{chance.randrange(12)}"})
-            heapq.heappush(due, (row + 50, features, key, value[:-3] if chance.random() < 0.002 else value))
-            for _ in range(chance.choices([0, 1, 2], [1, 8, 1])[0]):
-                delay = chance.choice([0, 51, 300, 5000])
-                heapq.heappush(
-                    due, (row + delay, labels, key, json.dumps({"label": x > 0.5 + row % 9000 / 3e4}))
-                )
-            while due and due[0][0] <= row:
-                _, topic, key, value = heapq.heappop(due)
-                producer.produce(topic, value, key)
-            producer.poll(0)
-            if row % 30 == 0 and self.stopping.wait(30 / ROWS_A_SECOND):
+            self._producer.tick()
+            if row % 20 == 0 and self.stopping.wait(20 / ROWS_A_SECOND):
                 break
-        assert producer.flush(120) == 0
+        self._producer.finish()
 
 
 class Recorder(_Background):
     """Keeps every checkpoint record, as the workers trim them, and sees snapshots before they commit."""
 
-    def __init__(self, cluster, partitions):
+    def __init__(self, cluster, models):
         self._cluster = cluster
-        self.places = [(cluster.topic("checkpoints"), partition) for partition in range(partitions)]
+        self.places = [(cluster.topic("checkpoints"), number) for number in range(models)]
         self.committed = [[] for _ in self.places]
         self.snapshot_begun = threading.Event()
-        self._positions = [0] * partitions
+        self._positions = [0] * models
         self._snapshots = Counter()
 
     @property
