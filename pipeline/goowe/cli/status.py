@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from goowe.kafka.settings import Cluster
 
 _HEADINGS = (
-    "Partition",
+    "Model",
     "Owner",
     "Lag",
     "Learned",
@@ -19,6 +19,7 @@ _HEADINGS = (
     "Last label",
     "Snapshot",
 )
+_CAUSES_SHOWN = 5
 _MEASURES = {
     "rare_precision": ("Precision of {}", "{:.2%}"),
     "rare_recall": ("Recall of {}", "{:.2%}"),
@@ -42,7 +43,7 @@ _MEASURES = {
 def command(
     cluster: "Cluster", against: str | None, against_predictions_topic: str | None, as_json: bool
 ) -> None:
-    """Show each partition's owner, lag, quality, pending rows and checkpoint age."""
+    """Show each model's owner, lag, quality and pending rows, the dead letters, and what needs attention."""
     import json
 
     if against is not None:
@@ -92,8 +93,36 @@ def _show_status(report: dict[str, Any]) -> None:
         _line("all", f"{total['workers']} worker(s)", total),
     ]
     _show_table(lines)
+    for line in (*_rare_class(total["quality"]), *_dead_letters(total["dead_letters"]), *_silence(total)):
+        click.echo(_printable(line))
     for hint in report["hints"]:
-        click.echo(hint)
+        click.echo(_printable(hint))
+
+
+def _rare_class(quality: dict[str, Any]) -> Iterator[str]:
+    if (name := quality["rare_class"]) is not None:
+        share = quality["rows_by_class"].get(name, 0) / quality["rows"]
+        precision, recall = (_shown(quality[key], "{:.2%}") for key in ("rare_precision", "rare_recall"))
+        area = "" if quality["pr_auc"] is None else f", PR-AUC {quality['pr_auc']:.4f}"
+        yield f"The rare class {name!r} ({share:.2%} of rows): precision {precision}, recall {recall}{area}."
+
+
+def _dead_letters(letters: dict[str, Any]) -> Iterator[str]:
+    if not (count := letters["records"]):
+        yield "Dead letters: none."
+        return
+    share = f"{letters['share']:.2%}" if letters["share"] >= 0.0001 else "under 0.01%"
+    yield f"Dead letters: {count:,}, {share} of the records. After a fix, `goowe redrive` sends them back."
+    shown, width = letters["causes"][:_CAUSES_SHOWN], len(f"{count:,}")
+    for each in shown:
+        yield f"  {each['records']:{width},}  {each['side']:8}  {each['cause']}"
+    if rest := count - sum(each["records"] for each in shown):
+        yield f"  {rest:{width},}  of other causes"
+
+
+def _silence(total: dict[str, Any]) -> Iterator[str]:
+    if rows := total["join"].get("rows_in_silence"):
+        yield f"Not learned, as the label feed was silent when their windows closed: {rows:,} rows."
 
 
 def _show_table(lines: Sequence[tuple[str, ...]]) -> None:

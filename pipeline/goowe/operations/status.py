@@ -7,15 +7,13 @@ from typing import Any
 
 from confluent_kafka.admin import AdminClient
 
+from goowe.checkpoints.notices import notices
 from goowe.checkpoints.store import Checkpoints, Entry, naming_checkpoint
 from goowe.errors import GooweError
 from goowe.kafka.groups import committed_offsets, describe_group, owners
 from goowe.kafka.settings import Cluster
 from goowe.kafka.topics import Partition, end_offsets, partition_counts, partitions_of
-from goowe.task.hints import hints
-from goowe.task.summary import Summary
-
-_AVERAGED = ("accuracy", "majority_accuracy", "last_label_accuracy", "log_loss")
+from goowe.quality.measures import Measures
 
 
 def task_count(cluster: Cluster, admin: AdminClient) -> int:
@@ -39,12 +37,13 @@ def status(cluster: Cluster) -> dict[str, Any]:
     partitions = [
         _partition(number, entry, members.get(number), lags[number]) for number, entry in enumerate(entries)
     ]
-    advice = {hint for entry in entries if entry for hint in hints(Summary.from_record(entry.summary))}
+    summaries = [entry.summary for entry in entries if entry]
+    advice = dict.fromkeys(notice for summary in summaries for notice in notices(summary))
     return {
         "name": cluster.name,
         "partitions": partitions,
-        "total": _total(partitions, uncopied),
-        "hints": sorted(advice),
+        "total": _total(partitions, summaries, uncopied),
+        "hints": list(advice),
     }
 
 
@@ -81,16 +80,14 @@ def _partition(number: int, entry: Entry | None, owner: Any, lag: int) -> dict[s
     }
 
 
-def _total(partitions: list[dict[str, Any]], uncopied: int) -> dict[str, Any]:
-    scored = [each["quality"] for each in partitions if each["quality"].get("rows")]
-    quality: dict[str, Any] = {"rows": sum(each["rows"] for each in scored)}
-    for measure in _AVERAGED:
-        known = [each for each in scored if each[measure] is not None]
-        rows = sum(each["rows"] for each in known)
-        quality[measure] = sum(each[measure] * each["rows"] for each in known) / rows if rows else None
+def _total(
+    partitions: list[dict[str, Any]], summaries: list[dict[str, Any]], uncopied: int
+) -> dict[str, Any]:
+    quality = Measures.pooled([Measures.from_record(summary["quality"]) for summary in summaries])
+    rare = {name: getattr(quality, name) for name in ("rare_class", "rare_precision", "rare_recall")}
     counts: Counter[str] = Counter()
-    for each in partitions:
-        counts.update(each["join"])
+    for summary in summaries:
+        counts.update(summary["join"])
     ages = [each["checkpoint_age"] for each in partitions if each["checkpoint_age"] is not None]
     return {
         "workers": len({each["owner"] for each in partitions} - {None}),
@@ -98,6 +95,20 @@ def _total(partitions: list[dict[str, Any]], uncopied: int) -> dict[str, Any]:
         "learned": sum(each["learned"] for each in partitions),
         "pending": sum(each["pending"] for each in partitions),
         "checkpoint_age": max(ages, default=None),
-        "quality": quality,
+        "quality": quality.to_record() | rare,
         "join": dict(counts),
+        "dead_letters": _dead_letters(summaries, counts),
+        "label_feed_silent": any(summary["label_feed"]["silent"] for summary in summaries),
+    }
+
+
+def _dead_letters(summaries: list[dict[str, Any]], counts: Counter[str]) -> dict[str, Any]:
+    causes: Counter[tuple[str, str]] = Counter()
+    for summary in summaries:
+        causes.update({(each["side"], each["cause"]): each["records"] for each in summary["dead_letters"]})
+    refused = counts["rows_refused"] + counts["labels_refused"]
+    return {
+        "records": refused,
+        "share": refused / (counts["rows"] + counts["labels"] or 1),
+        "causes": [{"side": side, "cause": cause, "records": n} for (side, cause), n in causes.most_common()],
     }

@@ -146,6 +146,8 @@ function showEvents({ drifts, join, letters }) {
     ["Joined", join.labels_joined, join.labels_joined],
     ["Waiting", join.rows_pending, join.labels_waiting],
     ["Given the default label", join.rows_defaulted],
+    ["Closed while the label feed was silent", join.rows_in_silence],
+    ["Corrected by a later label", undefined, join.labels_corrected],
     ["Expired, or came late", join.rows_expired, join.labels_late],
     ["Dead letters", join.rows_refused, join.labels_refused],
     ["Repeated", join.rows_repeated, join.labels_repeated],
@@ -156,25 +158,27 @@ function showEvents({ drifts, join, letters }) {
     ([title, rows, labels]) => [title, count(rows), count(labels)]));
   table("letters", ["Time", "Origin", "Cause"], letters.toReversed().map((letter) => (
     [clock(letter.time), `${letter.topic} [${letter.partition}] at ${letter.offset}`, letter.cause]
-  )), "None since this worker took the partition.");
+  )), "None since this worker took the model.");
 }
 
-function showPartitions({ partitions, detail, now }) {
-  const headings = ["Partition", "State", "Accuracy", "Lag", "Learned", "Pending", "Drifts", "Dead letters", "Snapshot"];
+function showPartitions({ partitions, standbys, detail, now }) {
+  const headings = ["Model", "State", "Accuracy", "Lag", "Learned", "Pending", "Drifts", "Dead letters", "Snapshot"];
   table("partitions", headings, partitions.map((line) => {
-    const link = Object.assign(element("a", "", `Partition ${line.partition}`), { href: `#${line.partition}` });
+    const link = Object.assign(element("a", "", `Model ${line.partition}`), { href: `#${line.partition}` });
     if (line.partition === detail?.partition) link.ariaCurrent = "true";
     const counts = [line.lag, line.learned, line.pending, line.drifts, line.dead_letters].map(count);
     const age = line.snapshot_time ? `${count(Math.max(0, Math.round(now - line.snapshot_time)))} s ago` : NONE;
     return [link, element("span", STATES[line.state], line.state), percent(line.accuracy), ...counts, age];
-  }), "It has none.");
+  }), standbys.length
+    ? standbys.map(({ model, warm }) => `It stands by for model ${model}, and is ${warm ? "warm" : "loading it"}.`).join(" ")
+    : "It has none.");
 }
 
 function show(state) {
   const { detail, stalls, waits } = state;
   document.title = `goowe: ${state.name}`;
   $("name").textContent = state.name === "goowe" ? "" : state.name;
-  $("subject").textContent = detail ? `${detail.learner}, partition ${detail.partition}` : "";
+  $("subject").textContent = detail ? `${detail.learner}, model ${detail.partition}` : "";
   const [text, mood] = stalls.length ? ["Stalled", "bad"] : waits.length ? ["Waiting", "wait"] : ["Running", "good"];
   const advice = [...waits, ...(detail?.hints ?? [])];
   showHealth(text, mood, [...stalls.map((stall) => ["bad", stall]), ...advice.map((notice) => ["wait", notice])]);

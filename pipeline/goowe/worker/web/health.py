@@ -84,7 +84,7 @@ class Health:
 
     def _lags(self, group: GroupOffsets) -> dict[int, GroupLag]:
         context = self._worker.context
-        # A worker with no partitions still has to know whether Kafka answers.
+        # A worker with no model still has to know whether Kafka answers.
         layout = context.options.layout
         counts = partition_counts(context.admin, layout.inputs)
         if len(counts) < len(layout.inputs):
@@ -123,6 +123,10 @@ class Health:
             progress.update(now, _state(runner, group_lag, now), group_lag, _reached(runner))
         if self.copier is not None:
             self.copier.update(now, "idle" if copied and not copied.lag else "working", copied, (0, 0))
+
+    def standbys(self) -> dict[int, bool]:
+        """The models that this worker follows, and whether it has each one loaded."""
+        return {number: standby.is_warm for number, standby in sorted(dict(self._worker.standbys).items())}
 
     def check(self) -> HealthCheck:
         worker, now = self._worker, self._clock()

@@ -16,10 +16,14 @@ METRICS = {
     "goowe_info": "The pipeline's name.",
     "goowe_live": "1 unless the worker has stalled.",
     "goowe_ready": "1 unless the worker has stalled, or waits for something.",
-    "goowe_partitions": "Partitions that this worker has.",
+    "goowe_partitions": "Models that this worker runs.",
+    "goowe_standby_models": "Models that this worker follows, and could take over warm.",
     "goowe_lag_records": "Offsets of both inputs that are not yet committed.",
     "goowe_repartition_lag_records": "Offsets of the inputs that are not yet copied.",
     "goowe_checkpoint_timestamp_seconds": "When the last snapshot was taken or restored.",
+    "goowe_checkpoint_trim_refused": "1 while Kafka refuses to delete old checkpoints.",
+    "goowe_label_feed_silent": "1 while labels come far more rarely than they have.",
+    "goowe_misfits": "Ways in which the latest rows do not fit the model or its options.",
     "goowe_records_total": "Records read.",
     "goowe_dead_letters_total": "Records that became dead letters.",
     "goowe_waiting_records": "Rows that wait for a label, and labels that wait for a row.",
@@ -35,7 +39,7 @@ METRICS = {
     "goowe_window_calibration_error": "Calibration error over the latest 1,000 labels.",
     "goowe_window_roc_auc": "ROC-AUC over the latest 1,000 labels, for two classes.",
     "goowe_window_pr_auc": "PR-AUC of the rarer of two classes over the latest 1,000 labels.",
-    "goowe_drifts_total": "Shifts of the error since this worker took the partition.",
+    "goowe_drifts_total": "Shifts of the error since this worker took the model.",
     "goowe_vote_ratio": "The share of the members' absolute weights that each kind has.",
 }
 _ACCURACIES = {"model": "accuracy", "majority": "majority_accuracy", "last_label": "last_label_accuracy"}
@@ -68,23 +72,27 @@ class _Collector:
         yield "goowe_live", {}, not stalls
         yield "goowe_ready", {}, not (stalls or waits)
         yield "goowe_partitions", {}, len(progress_by_model)
+        yield "goowe_standby_models", {}, sum(self._health.standbys().values())
         yield "goowe_repartition_lag_records", {}, copier.lag if copier else None
         for number, progress in progress_by_model.items():
             place = {"partition": str(number)}
             yield "goowe_lag_records", place, progress.lag
             if history := context.watch.histories.get(number):
-                yield from ((name, place | labels, value) for name, labels, value in _of_partition(history))
+                yield from ((name, place | labels, value) for name, labels, value in _of_model(history))
 
 
-def _of_partition(history: History) -> Iterator[Sample]:
+def _of_model(history: History) -> Iterator[Sample]:
     summary, window = history.summary, history.window or {}
     counts, scores = summary["join"], Scores.of(summary["learned"], summary["quality"])
     yield "goowe_checkpoint_timestamp_seconds", {}, summary["snapshot_time"]
+    yield "goowe_checkpoint_trim_refused", {}, summary["trim_error"] is not None
+    yield "goowe_label_feed_silent", {}, summary["label_feed"]["silent"]
+    yield "goowe_misfits", {}, len(summary["misfits"])
     for side, noun, waiting in ("features", "rows", "rows_pending"), ("labels", "labels", "labels_waiting"):
         yield "goowe_records_total", {"input": side}, counts[noun]
         yield "goowe_dead_letters_total", {"input": side}, counts[f"{noun}_refused"]
         yield "goowe_waiting_records", {"input": side}, counts[waiting]
-    for reason in "keyless", "repeated", "skipped", "expired":
+    for reason in "keyless", "repeated", "skipped", "expired", "in_silence":
         yield "goowe_unlearned_rows_total", {"reason": reason}, counts[f"rows_{reason}"]
     for reason in "repeated", "skipped", "late":
         yield "goowe_unused_labels_total", {"reason": reason}, counts[f"labels_{reason}"]

@@ -1,4 +1,4 @@
-"""What the dashboard draws: a line for each partition, and one partition in full."""
+"""What the dashboard draws: a line for each model, and one model in full."""
 
 import time
 from itertools import pairwise
@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from goowe.checkpoints.notices import notices
 from goowe.checkpoints.origins import ORIGIN
 from goowe.kafka.settings import INPUTS
 from goowe.quality.measures import Measures
-from goowe.task.hints import hints
-from goowe.task.summary import Summary
 from goowe.worker.context import Context
 from goowe.worker.options import WorkerOptions
 from goowe.worker.watch import POINTS, History, Letter, Scores, Vote
@@ -18,7 +17,7 @@ from goowe.worker.web.health import Health, Progress
 
 
 def state(context: Context, health: Health, chosen: str, recent: bool) -> dict[str, Any]:
-    """`chosen` names the partition to show in full; any other text stands for the first."""
+    """`chosen` names the model to show in full; any other text stands for the first."""
     progress_by_model, histories, copier = (
         health.progress_by_model,
         dict(context.watch.histories),
@@ -34,6 +33,7 @@ def state(context: Context, health: Health, chosen: str, recent: bool) -> dict[s
         "name": context.options.cluster.name,
         "now": time.time(),
         **health.check()._asdict(),
+        "standbys": [{"model": number, "warm": warm} for number, warm in health.standbys().items()],
         "uncopied": copier and copier.lag,
         "partitions": [
             _line(number, progress, histories.get(number)) for number, progress in progress_by_model.items()
@@ -80,7 +80,7 @@ def _detail(
         "drifts": list(history.drifts),
         "lags": list(progress.lags),
         "join": summary["join"],
-        "hints": hints(Summary.from_record(summary)),
+        "hints": [options.cluster.redact(notice) for notice in notices(summary)],
         "letters": [_letter(options, number, letter) for letter in list(history.letters)],
     }
 
