@@ -44,7 +44,7 @@ def place_of(cache: ClassCache, label: Any) -> Any:
 
 
 @kernel(_nrt=False)
-def known_as(cache: ClassCache, label: int, truth: int) -> int:
+def known_as(cache: ClassCache, label: Any, truth: Any) -> Any:
     """The class of which a label is another spelling, as `values.same_class` has it; or else the label."""
     same = label
     for at in range(cache.counts[0]["size"] if truth else 0):

@@ -234,7 +234,7 @@ def _set_timer(index: Index, place: Any, time: Any, at: Any, is_due: Any) -> Non
 
 
 @kernel(_nrt=False)
-def _sift(index: Index, place: int, time: int, at: int, is_due: int) -> None:
+def _sift(index: Index, place: Any, time: Any, at: Any, is_due: Any) -> None:
     """Fill a hole in the heap with this timer."""
     timers, count = index.timers, index.head[TIMERS]
     while True:
@@ -251,7 +251,7 @@ def _sift(index: Index, place: int, time: int, at: int, is_due: int) -> None:
 
 
 @kernel(_nrt=False)
-def schedule(index: Index, at: int, time: int, is_due: int) -> None:
+def schedule(index: Index, at: Any, time: Any, is_due: Any) -> None:
     """Give a node a timer, in place of its turn in the queue or of the timer that it had."""
     _leave_line(index, at)
     index.head[TIMERS] += 1

@@ -166,7 +166,7 @@ class Join:
         self, settings: TaskSettings, batch: MergedBatch, first_serial: int
     ) -> tuple[NDArray[np.int64], list[tuple[int, str]]]:
         """With no model: the places of the rows that got serials, and each learned row's serial and class."""
-        paired, lessons = self.pair(settings, batch, first_serial), []
+        paired, lessons = self.pair(settings, batch, first_serial), list[tuple[int, str]]()
         for events, _ in self.follow_classes(paired):
             learned = events[(events["kind"] == state.LEARN) | (events["kind"] == state.LEARN_HELD)]
             names = map(self.class_names.__getitem__, learned["label"].tolist())

@@ -45,7 +45,7 @@ MATCH_ONE, MATCH_LATEST, MATCH_OLDEST = range(3)
 class Rules(NamedTuple):
     window: int
     match: int
-    default_label: int
+    default_label: Any
     max_pending: int
     report_every: int
     as_version_1: bool  # To take version 1's journal again, with the fates that it committed.
