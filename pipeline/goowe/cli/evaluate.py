@@ -81,7 +81,7 @@ def command(
         score_file.finish(backtest.classes.names)
     if save is not None:
         backtest.save(save)
-    read = ["", *survey_lines(summary)] if stream.roles.target else []
+    read = ["", *survey_lines(summary)] if stream.roles.target or source_settings["labels_file"] else []
     click.echo(json.dumps(summary) if as_json else "\n".join([*summary_lines(summary), *read]))
 
 

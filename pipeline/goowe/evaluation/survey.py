@@ -62,8 +62,7 @@ class Survey:
                 self._names |= dict.fromkeys(rows.features.schema.names)
             labels = self._classes.of_labels(rows.labels)
             self._counts += np.bincount(labels + 1, minlength=len(self._counts))
-            if self._spec.target is not None:
-                self._leaks.add(rows.features, np.where(labels < 0, self._default, labels))
+            self._leaks.add(rows.features, np.where(labels < 0, self._default, labels))
             if not self._profiles_itself:
                 self._profiled += len(rows)
             elif self._profiled * rows.features.num_columns < _PROFILED_CELLS:
@@ -119,7 +118,8 @@ def _role_lines(read: Mapping[str, Any]) -> Iterator[str]:
         shares.append(f"{len(counts) - _CLASSES_SHOWN} more classes")
     if read["unlabelled_rows"]:
         shares.append(f"no label: {read['unlabelled_rows'] / rows:.2%}")
-    yield f"{'Label column':<23}{printable(read['label_column'] or 'none')} ({', '.join(shares)})"
+    label = printable(read["label_column"] or "in the labels file")
+    yield f"{'Label column':<23}{label} ({', '.join(shares)})"
     for role in ("key", "time", "label_time", "due"):
         if name := read[f"{role}_column"]:
             yield f"{role.replace('_', ' ').capitalize() + ' column':<23}{printable(name)}"
