@@ -201,7 +201,7 @@ def _sent_predictions(
     served = _SentPredictions(
         index.column(np.bool_), index.column(np.int32), index.column(np.float32, len(classes) or 1)
     )
-    codes = {**classes, None: _NO_ANSWER}
+    codes: dict[str | None, int] = classes | {None: _NO_ANSWER}
     for reader in _predictions(cluster, admin) if classes else ():
         with reader as batches:
             for raw in batches:

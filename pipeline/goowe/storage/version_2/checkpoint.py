@@ -17,7 +17,7 @@ def migrate_snapshot(arrays: Arrays) -> Arrays:
 
 
 def migrate_entry(entry: dict[str, Any]) -> dict[str, Any]:
-    about = {"inputs": [], "sources": [], "models_by": None, "trim_error": None}
+    about: dict[str, Any] = {"inputs": [], "sources": [], "models_by": None, "trim_error": None}
     return entry | {
         "start": [[offset] for offset in entry["start"]],
         "end": [[offset] for offset in entry["end"]],
