@@ -6,6 +6,7 @@ from functools import partial
 
 from goowe_replay.generators.agrawal import Agrawal
 from goowe_replay.generators.base import Generator
+from goowe_replay.generators.payments import Payments
 from goowe_replay.generators.rbf import RandomRBF
 from goowe_replay.generators.rules import SEA, STAGGER, Hyperplane, Sine
 from goowe_replay.generators.signals import LED, Waveform
@@ -93,6 +94,13 @@ def _short(name: str, description: str, recipe: Recipe) -> NamedStream:
 
 
 GROUPS = {
+    "Raw events": [
+        _short(
+            "payments",
+            "Cards, terminals and text; 1.7% frauds, charged back within 3 days",
+            lambda seed, rows: Payments(seed),
+        ),
+    ],
     "Drifting streams": [
         _short("sea", "SEA; a new threshold every 25,000 rows; 10% noise", _abrupt(_sea, 25_000)),
         _short("hyperplane-fast", "Hyperplane; weights move 0.1 a row; 5% noise", _hyperplane(0.1)),
