@@ -24,7 +24,7 @@ class Quality:
         if window < 1:
             raise GooweError(f"The metrics window must hold at least 1 label, not {window}.")
         self.window = window
-        self.drifts = 0
+        self.drifts = self.rises = self.recoveries = 0
         self._tallies = np.zeros((2, tally.TALLY_SIZE), np.int64)
         self._entries = np.zeros((window, len(tally.ENTRY_COLUMNS)), np.int32)
         self._detector = new_detectors(1)[0]
@@ -53,7 +53,10 @@ class Quality:
         events: list[tuple[int, Report | None]] = [
             (int(places[at]) + 1, _drift(before, after, since)) for at, before, after, since in shifts
         ]
+        rises = sum(bool(after > before) for _, before, after, _ in shifts)
         self.drifts += len(events)
+        self.rises += rises
+        self.recoveries += len(events) - rises
         first_report = self.window - self.learned % self.window
         events += [(stop, None) for stop in range(first_report, len(labels) + 1, self.window)]
         reports, start = [], 0
@@ -124,6 +127,8 @@ class Quality:
         entries = self._entries[self._ring_places(held)]
         return {
             "drifts": np.array(self.drifts, np.int64),
+            "rises": np.array(self.rises, np.int64),
+            "recoveries": np.array(self.recoveries, np.int64),
             "detector": self._detector.copy(),
             **nest("total", counts),
             **nest("window", dict(zip(tally.ENTRY_COLUMNS, entries.T.copy(), strict=True))),
@@ -131,7 +136,7 @@ class Quality:
 
     def load_arrays(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         saved, totals, window = Saved(arrays), Saved(under("total", arrays)), Saved(under("window", arrays))
-        self.drifts = saved.count("drifts")
+        self.drifts, self.rises, self.recoveries = map(saved.count, ("drifts", "rises", "recoveries"))
         self._detector = saved.take("detector", np.float64, self._detector.shape)
         saved.require(detectors_are_sound(self._detector), "detector")
         self._tallies[:] = 0

@@ -53,6 +53,9 @@ class Summary:
     misfits: list[str] = field(default_factory=list)
     rows_with_fields_left_out: int = 0
     label_feed: LabelFeed = field(default_factory=LabelFeed)
+    recent: Measures = field(default_factory=Measures)  # Over the latest 1,000 labels.
+    error_rises: int = 0
+    error_recoveries: int = 0
     # The worker fills in the rest.
     inputs: list[str] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)
@@ -64,6 +67,7 @@ class Summary:
         return vars(self) | {
             "join": self.join._asdict(),
             "quality": self.quality.to_record(),
+            "recent": self.recent.to_record(),
             "dead_letters": [cause._asdict() for cause in self.dead_letters],
             "label_feed": self.label_feed._asdict(),
         }
@@ -73,6 +77,7 @@ class Summary:
         parts: dict[str, Any] = {
             "join": JoinCounts(**record["join"]),
             "quality": Measures.from_record(record["quality"]),
+            "recent": Measures.from_record(record["recent"]),
             "dead_letters": [CauseCount(**cause) for cause in record["dead_letters"]],
             "label_feed": LabelFeed(**record["label_feed"]),
         }

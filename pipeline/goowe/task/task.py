@@ -83,6 +83,9 @@ class Task:
             misfits=model.columns.misfits(),
             rows_with_fields_left_out=model.columns.left_out,
             label_feed=self.join.label_feed,
+            recent=self.quality.recent(model.classes),
+            error_rises=self.quality.rises,
+            error_recoveries=self.quality.recoveries,
         )
 
     def _join_arrays(self) -> Arrays:

@@ -31,6 +31,8 @@ def migrate_snapshot(arrays: Arrays) -> Arrays:
     return {
         **arrays,
         "quality/drifts": np.array(drifts, np.int64),
+        # Version 1 did not tell these apart, so they count from the upgrade.
+        **nest("quality", {name: np.array(0, np.int64) for name in ("rises", "recoveries")}),
         **nest("quality/total", counts),
         **nest("quality/window", window),
         "baselines/counts": np.trim_zeros(baselines[3:], "b"),
@@ -41,4 +43,6 @@ def migrate_snapshot(arrays: Arrays) -> Arrays:
 def migrate_entry(entry: dict[str, Any]) -> dict[str, Any]:
     added = {"precision_by_class": {}, "rows_by_class": {}, "predictions_by_class": {}, "unscored_rows": 0}
     summary = entry["summary"]
-    return entry | {"summary": summary | {"quality": summary["quality"] | added}}
+    recent = dict.fromkeys(summary["quality"]) | added | {"rows": 0, "recall_by_class": {}}
+    new = {"recent": recent, "error_rises": 0, "error_recoveries": 0}
+    return entry | {"summary": summary | new | {"quality": summary["quality"] | added}}
