@@ -97,7 +97,7 @@ class Rows:
 class ColumnRoles:
     """What a source took its columns for, by their own names. A model keeps this as its spec.
 
-    `drop`, `nominal` and `numeric` are selectors: names, and the patterns that the user gave. `nominal` also
+    `drop` and those after it are selectors: names, and the patterns that the user gave. `nominal` also
     has the columns that the file itself declares to be categories.
     """
 
@@ -109,6 +109,8 @@ class ColumnRoles:
     drop: tuple[str, ...] = ()
     nominal: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
+    id: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
 
 
 class Source(ABC):

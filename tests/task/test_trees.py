@@ -8,6 +8,7 @@ import pytest
 from goowe.errors import GooweError
 from goowe.features.known import OWN_CATEGORIES, shared_code
 from goowe.learners.base import PREDICT, Steps
+from goowe.learners.raw import HEAR, LEARN
 from goowe.learners.trees.forest import forests_in
 from goowe.model.model import Model
 from goowe.model.trees import describe_trees
@@ -25,7 +26,8 @@ def payments(count, seed):
 
 
 def run(model, records, labels=None):
-    encoded = model.columns.encode(features_from_dicts(records, model.options))
+    features = features_from_dicts(records, model.options)
+    encoded = model.columns.encode(features)
     x, count = encoded.x, len(records)
     codes = [PREDICT] * count if labels is None else list(map(model.code_of, labels))
     serials = np.arange(model.rows, model.rows + count)
@@ -33,7 +35,9 @@ def run(model, records, labels=None):
     steps = Steps(x, serials, np.arange(count, dtype=np.int32), np.array(codes, np.int32))
     if labels is not None:
         steps = steps._replace(row=steps.row.repeat(2), label=np.insert(steps.label, range(count), PREDICT))
-    return model.run(steps, encoded)
+    raw = model.raw_rows(features, encoded)
+    raw.action = np.where(steps.label == PREDICT, 0, HEAR | LEARN).astype(np.uint8)
+    return model.run(steps, encoded, raw)
 
 
 def leaf_of(described, tree, record):

@@ -34,6 +34,8 @@ _options = bundle(
     _field_list("--drop", "Fields that are not features."),
     _field_list("--nominal", "Fields whose numbers are categories."),
     _field_list("--numeric", "Fields that are numbers, whatever else they hold."),
+    _field_list("--id", "Fields that are ids, each value with its own history. By default they are found."),
+    _field_list("--text", "Fields that are free text. By default they are found."),
 )
 
 

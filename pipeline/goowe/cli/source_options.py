@@ -35,6 +35,14 @@ _SOURCE_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
         "--numeric",
         {"multiple": True, "metavar": "COLUMNS", "help": "Columns that are quantities. May be repeated."},
     ),
+    "id": (
+        "--id",
+        {"multiple": True, "metavar": "COLUMNS", "help": "Columns that are ids. By default they are found."},
+    ),
+    "text": (
+        "--text",
+        {"multiple": True, "metavar": "COLUMNS", "help": "Columns of free text. By default they are found."},
+    ),
     "drop": (
         "--drop",
         {"multiple": True, "metavar": "COLUMNS", "help": "Columns to leave out. May be repeated."},

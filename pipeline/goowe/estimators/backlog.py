@@ -26,6 +26,15 @@ class Backlog:
         )
         self._usual = self._steps(3)
 
+    @property
+    def may_learn(self) -> bool:
+        """Whether the learner needs no more of the next row than its numbers."""
+        return not self._model.learner.needs_raw(self._model.rows)
+
+    @property
+    def may_predict(self) -> bool:
+        return self._model.learner.history is None
+
     def learn(self, row: NDArray[np.float64], code: int) -> None:
         model, at = self._model, self._count
         self._x[at], self._serial[at], self._label[2 * at + 1] = row, model.rows, code

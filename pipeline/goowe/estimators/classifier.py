@@ -16,6 +16,7 @@ from goowe.estimators.tables import InputError
 from goowe.features.one_row import RowEncoder
 from goowe.learners import DEFAULT_LEARNER
 from goowe.learners.base import PREDICT, Steps
+from goowe.learners.raw import HEAR, LEARN
 from goowe.limits import MAX_CLASSES
 from goowe.model.model import TOO_MANY_CLASSES, Model
 from goowe.records.options import RecordOptions
@@ -24,7 +25,9 @@ from goowe.values import BadValue, class_name, same_class
 
 
 class Classifier:
-    """A stream classifier. `settings` are the learner's own; `nominal`, `numeric` and `drop` name columns.
+    """A stream classifier. `settings` are the learner's own; the other keywords name columns.
+
+    `time` is the column that holds each row's time. Ids and free text are found without `id` and `text`.
 
     To learn a row is to take the two steps that `goowe evaluate` takes for it, so both give the same model.
     To predict changes nothing.
@@ -43,9 +46,19 @@ class Classifier:
         nominal: Iterable[str | int] = (),
         drop: Iterable[str | int] = (),
         numeric: Iterable[str | int] = (),
+        id: Iterable[str | int] = (),
+        text: Iterable[str | int] = (),
+        time: str | None = None,
         **settings: Any,
     ) -> None:
-        options = RecordOptions(nominal=_names(nominal), drop=_names(drop), numeric=_names(numeric))
+        options = RecordOptions(
+            nominal=_names(nominal),
+            drop=_names(drop),
+            numeric=_names(numeric),
+            id=_names(id),
+            text=_names(text),
+            time_column=time,
+        )
         self._adopt(LabelledModel(learner, settings, options))
 
     def _adopt(self, model: Model) -> None:
@@ -105,7 +118,7 @@ class Classifier:
             if len(self._codes) < 4 * MAX_CLASSES:
                 self._codes[type(y), y] = self._model.code_of(same_class(class_name(y), self._model.labels))
             return
-        if self._backlog and (row := self._encode_one(x, grow=True)) is not None:
+        if self._backlog and self._backlog.may_learn and (row := self._encode_one(x, grow=True)) is not None:
             self._backlog.learn(row, code)
         else:
             self.partial_fit([x], [y])
@@ -122,7 +135,10 @@ class Classifier:
     def _shares(self, x: Mapping[Any, Any]) -> list[float]:
         if not self._by_code:
             return []
-        if self._backlog is None or (row := self._encode_one(x, grow=False)) is None:
+        if (
+            not (self._backlog and self._backlog.may_predict)
+            or (row := self._encode_one(x, grow=False)) is None
+        ):
             return self._all_shares([x])[0].tolist()
         self._checker.check_row(x)
         return self._backlog.predict(row).tolist()
@@ -155,12 +171,14 @@ class Classifier:
 
         model.labels = known | model.labels
         done = 0
-        for encoded in map(model.columns.encode, batches):
-            x = encoded.x
+        for features in batches:
+            encoded = model.columns.encode(features)
+            x, raw = encoded.x, model.raw_rows(features, encoded)
+            raw.action = np.tile(np.array([0, HEAR | LEARN], np.uint8), len(x))
             steps = np.full(2 * len(x), PREDICT, np.int32)
             steps[1::2] = [model.code_of(text) for text in texts[done : done + len(x)]]
             rows = np.arange(len(x), dtype=np.int32)
-            model.run(Steps(x, model.rows + rows.astype(np.int64), rows.repeat(2), steps), encoded, 0)
+            model.run(Steps(x, model.rows + rows.astype(np.int64), rows.repeat(2), steps), encoded, raw, 0)
             model.rows += len(x)
             done += len(x)
         self._by_code = [model.labels[text] for text in model.classes]
@@ -200,12 +218,7 @@ class Classifier:
         elif len(table):
             self._checker.check_table(names)
         parts = [np.empty((0, len(self._by_code)))]
-        for features in tables.decode(table, model.options):
-            encoded = model.columns.encode(features, grow=False)
-            x = encoded.x
-            rows = np.arange(len(x), dtype=np.int32)
-            steps = Steps(x, np.full(len(x), -1), rows, np.full_like(rows, PREDICT))
-            parts.append(model.run(steps, encoded, 0).probabilities)
+        parts += [model.score(features).probabilities for features in tables.decode(table, model.options)]
         return np.concatenate(parts)
 
     def _sorted_classes(self) -> list[str]:

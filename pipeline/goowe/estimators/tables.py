@@ -6,10 +6,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from goowe.errors import GooweError
-from goowe.records.decode import Decoded, features_from_arrow, features_from_dicts
+from goowe.records.decode import NO_TIME, Decoded, features_from_arrow, features_from_dicts
 from goowe.records.options import RecordOptions
+from goowe.values import time_of
 
 _BATCH_ROWS, _BATCH_CELLS = 4096, 1 << 20
 
@@ -103,7 +105,25 @@ def decode(table: Table, options: RecordOptions) -> Iterator[Decoded]:
                 raise InputError(str(error)) from None
         for row, cause in features.faults.items():
             raise InputError(f"Row {start + row}: {cause}")
+        if field := options.time_field or options.time_column:
+            features.event_times = times_in(part, field)
         yield features
+
+
+def times_in(table: Table, field: str) -> NDArray[np.int64]:
+    """In milliseconds; NO_TIME where a row has none."""
+    if not isinstance(table, list):
+        table = table.select([name for name in table.column_names if f"{field}.".startswith(f"{name}.")])
+        table = table.to_pylist()
+    times = (time_of(_value_at(row, field)) for row in table)
+    return np.array([NO_TIME if time is None else time for time in times], np.int64)
+
+
+def _value_at(record: Any, dotted: str) -> Any:
+    if not isinstance(record, Mapping):
+        return None
+    outer, _, inner = dotted.partition(".")
+    return record[dotted] if dotted in record else _value_at(record.get(outer), inner)
 
 
 def column_names(table: Table) -> list[str] | None:

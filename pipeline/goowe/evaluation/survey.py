@@ -30,6 +30,8 @@ def spec_of(source: Source) -> RecordOptions:
         drop=roles.drop,
         nominal=roles.nominal,
         numeric=roles.numeric,
+        id=roles.id,
+        text=roles.text,
     )
 
 

@@ -37,6 +37,7 @@ class Encoded:
     layouts: list[tuple[int, NDArray[np.int64]]]
     # For each of the rows' cells, from `cells.starts[0]` on: its column of x, or a negative number.
     column_of: NDArray[np.int32]
+    names: list[str]
 
 
 class Columns:
@@ -79,6 +80,7 @@ class Columns:
         assert cells is not None and values is not None, "These are labels, not features."
         batch = _batch(cells, values, features.faults, len(self), grow)
         ids, nominal, layouts = self.ids, self.nominal, [(0, np.arange(len(self)))]
+        names = self.names
         if grow:
             self._selectors.see(cells)
         while True:
@@ -96,6 +98,7 @@ class Columns:
             if self.ids is not before:
                 new = self.ids > (ids[-1] if len(ids) else -1)
                 ids, nominal = np.append(ids, self.ids[new]), np.append(nominal, self.nominal[new])
+                names = names + [self.names[column] for column in np.flatnonzero(new)]
                 if len(layouts) > 1 and layouts[-1][0] == batch.row:
                     layouts.pop()
                 layouts.append((batch.row, np.searchsorted(ids, self.ids)))
@@ -104,7 +107,7 @@ class Columns:
         if len(ids) > len(self):
             self._point_into(self.ids)
         x = np.ascontiguousarray(batch.x[:rows, : len(ids)])
-        return Encoded(x, features.faults, ids, nominal, layouts, batch.column_of)
+        return Encoded(x, features.faults, ids, nominal, layouts, batch.column_of, names)
 
     def new_categories(self) -> list[list[int]]:
         """The cell, field and code of each category that the kernel has placed since the last call."""

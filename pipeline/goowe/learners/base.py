@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 from goowe import limits
 from goowe.storage.archive import Arrays
 from goowe.storage.arrays import CLASSES, FEATURES, Field, Saved, Stateful
+
+if TYPE_CHECKING:
+    from goowe.learners.raw import RawRows
 
 PREDICT = -1
 FORGOTTEN = (
@@ -64,6 +67,7 @@ class Learner(ABC):
 
     member_kinds: tuple[str, ...]
     state: Stateful  # All that it has learned.
+    reads_raw = False  # Whether `run_raw` gives more than `run`.
     cores = 1  # How many `run` may use. It is no setting, as it changes no result.
 
     @property
@@ -101,6 +105,23 @@ class Learner(ABC):
         else:
             nominal, self.state = self.nominal[features], self._untrained_state()
             self.state.widen(nominal, 0)
+
+    def run_raw(self, steps: Steps, raw: "RawRows", report_every: int = 100) -> Outcome:
+        """As `run`, with the rows' cells and memos. With `reads_raw`, a step may only hear a label."""
+        return self.run(steps, report_every)
+
+    def needs_raw(self, serial: int) -> bool:
+        """Whether it would lose anything, were this row given to `run` and its label with it."""
+        return False
+
+    @property
+    def history(self) -> Any:
+        """The past of ids, which is large and changes little, so that snapshots write it in pieces."""
+        return None
+
+    def sooner_class(self) -> int | None:
+        """A class whose rows it has seen to be learned far sooner than the others'."""
+        return None
 
     @abstractmethod
     def run(self, steps: Steps, report_every: int = 100) -> Outcome:

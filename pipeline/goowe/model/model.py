@@ -13,10 +13,13 @@ from numpy.typing import NDArray
 
 from goowe.errors import GooweError
 from goowe.features.columns import Columns, Encoded
+from goowe.features.raw import raw_rows, role_of
 from goowe.learners import create_learner
-from goowe.learners.base import PREDICT, Steps, WeightLog
+from goowe.learners.base import PREDICT, Outcome, Steps, WeightLog
+from goowe.learners.raw import RawRows, learning_steps
 from goowe.limits import MAX_CLASSES
 from goowe.quality.baselines import Baselines
+from goowe.records.decode import Decoded
 from goowe.records.options import RecordOptions
 from goowe.storage.archive import Arrays, from_json_array, json_array, nest, under
 from goowe.storage.envelope import UnreadableError
@@ -53,6 +56,7 @@ class Model:
         # Ids ascend and are never used again, so they name a column or a class for rows that wait.
         self.class_ids, self._next_class_id = np.empty(0, np.int64), 0
         self._column_ids = np.empty(0, np.int64)  # Those that the learner has.
+        self._roles: tuple[Any, NDArray[np.int64]] = None, np.empty((0, 2), np.int64)
 
     @property
     def is_fully_widened(self) -> bool:
@@ -88,39 +92,62 @@ class Model:
         self.class_ids = self.class_ids[keep]
         self._codes = {label: code for code, label in enumerate(self.classes)}
 
-    def run(self, steps: Steps, encoded: Encoded, report_every: int = 100) -> ModelOutput:
-        """Take the steps. `steps.x` has the columns of `encoded`, and begins with its rows."""
-        predicted = np.flatnonzero(steps.label == PREDICT)
+    def raw_rows(self, features: Decoded, encoded: Encoded, rows: NDArray[np.int64] | None = None) -> RawRows:
+        """What `run` needs of a batch beside its matrix: of these rows, or of all."""
+        if self._roles[0] is not encoded.names:
+            roles = [role_of(name, self.options) for name in encoded.names]
+            self._roles = encoded.names, np.array(roles, np.int64).reshape(-1, 2)
+        raw = raw_rows(features, encoded.column_of, self._roles[1], rows)
+        raw.hold_memos()
+        return raw
+
+    def score(self, features: Decoded) -> ModelOutput:
+        """Predict rows outside the stream, from the model and the history as they stand. Nothing changes."""
+        encoded, rows = self.columns.encode(features, grow=False), np.arange(len(features), dtype=np.int32)
+        raw = self.raw_rows(features, encoded)
+        raw.action = np.zeros(len(rows), np.uint8)
+        steps = Steps(encoded.x, np.full(len(rows), -1), rows, np.full_like(rows, PREDICT))
+        return self.run(steps, encoded, raw, 0)
+
+    def run(self, steps: Steps, encoded: Encoded, raw: RawRows, report_every: int = 100) -> ModelOutput:
+        """Take the steps, each as `raw.action` says.
+
+        `steps.x` has the columns of `encoded` and the rows of `raw`: those of `encoded` and then older ones.
+        """
+        labels = learning_steps(steps, raw.action).label
+        predicted = np.flatnonzero(labels == PREDICT)
         learned = self.learned + predicted - np.arange(len(predicted))
-        self.learned += len(steps.label) - len(predicted)
+        self.learned += len(labels) - len(predicted)
         known = np.full(len(predicted), len(self.classes), np.int32)
         if (
             len(encoded.layouts) == 1
             and self._has_columns(encoded.ids)
             and self.learner.classes == len(self.classes)
         ):
-            outcome = self.learner.run(steps, report_every)
+            raw.source, raw.position = np.arange(len(steps.x)), np.arange(len(encoded.ids))
+            outcome = self.learner.run_raw(steps, raw, report_every)
             probabilities, weights = outcome.probabilities, [outcome.weights]
         else:
             probabilities, weights, done = np.zeros((len(predicted), len(self.classes))), [], 0
-            for part in self._reshaping(steps, encoded):
-                outcome = self.learner.run(part, report_every)
+            for outcome in self._run_reshaping(steps, encoded, raw, report_every):
                 made, classes = outcome.probabilities.shape
                 probabilities[done : done + made, :classes] = outcome.probabilities
                 known[done : done + made] = classes
                 weights.append(outcome.weights)
                 done += made
-        guesses = self.baselines.follow(steps.label, probabilities)
+        guesses = self.baselines.follow(labels, probabilities)
         return ModelOutput(probabilities, known, guesses, learned, weights)
 
-    def _reshaping(self, steps: Steps, encoded: Encoded) -> Iterator[Steps]:
+    def _run_reshaping(
+        self, steps: Steps, encoded: Encoded, raw: RawRows, report_every: int
+    ) -> Iterator[Outcome]:
         """Cut the steps where columns or classes change, so that the learner hears of each at its step."""
         if not len(steps.row):
             return
         of_row = np.searchsorted([row for row, _ in encoded.layouts], steps.row, "right")
         layouts = np.maximum.accumulate(np.where(steps.label == PREDICT, of_row, 0))
         classes = np.maximum.accumulate(np.maximum(steps.label + 1, self.learner.classes))
-        cuts = np.flatnonzero(np.diff(layouts + classes)) + 1
+        cuts, action = np.flatnonzero(np.diff(layouts + classes)) + 1, raw.action
         for start, stop in pairwise([0, *cuts, len(layouts)]):
             if layouts[start]:
                 positions = encoded.layouts[layouts[start] - 1][1]
@@ -129,7 +156,11 @@ class Model:
             self._reshape(encoded.ids[positions], encoded.nominal[positions], int(classes[start]))
             used, row = np.unique(steps.row[start:stop], return_inverse=True)
             x = np.ascontiguousarray(steps.x[np.ix_(used, positions)])
-            yield Steps(x, steps.serial[used], row.astype(np.int32), steps.label[start:stop])
+            raw.source, raw.action = used.astype(np.int64), action[start:stop]
+            raw.position = np.full(len(encoded.ids), -1)
+            raw.position[positions] = np.arange(len(positions))
+            part = Steps(x, steps.serial[used], row.astype(np.int32), steps.label[start:stop])
+            yield self.learner.run_raw(part, raw, report_every)
 
     def _reshape(self, ids: NDArray[np.int64], nominal: NDArray[np.bool_], classes: int) -> None:
         kept = np.flatnonzero(np.isin(self._column_ids, ids))

@@ -5,7 +5,7 @@ from functools import lru_cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from goowe.records.options import DUE_FIELD
+from goowe.records.options import DUE_FIELD, EVENT_TIME_FIELD
 from goowe.values import kinds, read_text
 from goowe_replay.arrays import NOMINAL, as_text
 from goowe_replay.rows import NO_TIME, Rows
@@ -16,6 +16,8 @@ _FEW = 1024
 def fields_of(rows: Rows) -> pa.RecordBatch:
     """Numbers and text alone, which Avro and JSON hold alike."""
     fields = dict(zip(rows.features.schema.names, map(_sendable, rows.features.columns), strict=True))
+    if rows.times is not None:
+        fields[EVENT_TIME_FIELD] = pa.array(rows.times)
     if rows.due is not None:
         fields[DUE_FIELD] = pa.array(rows.due, mask=rows.due == NO_TIME)
     return pa.record_batch(fields) if fields else rows.features

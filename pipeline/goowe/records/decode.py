@@ -16,7 +16,7 @@ from goowe.records.cells import Cells, Longs, as_texts, span_text
 from goowe.records.dicts import cells_of_dicts
 from goowe.records.framing import SchemaLookup
 from goowe.records.meaning import Values, hash_rows, interpret, numbers_to_times
-from goowe.records.options import DEFAULT_OPTIONS, DUE_FIELD, STEP_FIELD, RecordOptions
+from goowe.records.options import DEFAULT_OPTIONS, DUE_FIELD, EVENT_TIME_FIELD, STEP_FIELD, RecordOptions
 from goowe.records.parse import TOMBSTONE, Parsed, Parser
 from goowe.records.raw import RawRecords
 from goowe.records.sink import DUE, KEY_FIELD, LABEL_FIELD, STEP, TARGET, TIME_FIELD
@@ -98,6 +98,7 @@ class Decoder:
         row_fields = [
             (options.key_field or options.key_column, KEY_FIELD),
             (options.time_field or options.time_column, TIME_FIELD),
+            (EVENT_TIME_FIELD, TIME_FIELD),
             (STEP_FIELD, STEP),
             (options.due_field, DUE),
             (DUE_FIELD, DUE),
@@ -125,7 +126,9 @@ class Decoder:
             _in_order(parsed.faults),
             parsed.cells,
             due=_times(parsed, DUE, np.full(len(raw), NO_DUE), None),
-            event_times=own_times,
+            event_times=own_times
+            if len(own_times)
+            else _times(parsed, TIME_FIELD, np.full(len(raw), NO_TIME), None),
             values=parsed.values,
         )
 

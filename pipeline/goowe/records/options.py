@@ -8,8 +8,9 @@ from goowe.errors import GooweError
 from goowe.values import Selector
 
 # `goowe replay` adds these to its records.
-STEP_FIELD, DUE_FIELD = "_step", "_due"
-SELECTORS = ("drop", "nominal", "numeric")
+STEP_FIELD, DUE_FIELD, EVENT_TIME_FIELD = "_step", "_due", "_time"
+SELECTORS = ("drop", "nominal", "numeric", "id", "text")
+_KINDS = SELECTORS[1:]
 
 # The column of a model's file that stands in for each option.
 _COLUMNS = {
@@ -22,7 +23,7 @@ _COLUMNS = {
 
 @dataclass(frozen=True)
 class RecordOptions:
-    """Fields go by their dotted names, and `drop`, `nominal` and `numeric` are the items of a `Selector`.
+    """Fields go by their dotted names, and those of `SELECTORS` are the items of a `Selector`.
 
     `target` and the `_column` options say what the file was like that a model learned from. Live records may
     have those fields, and need not: see docs/records.md.
@@ -42,6 +43,8 @@ class RecordOptions:
     key_column: str | None = None
     time_column: str | None = None
     label_time_column: str | None = None
+    id: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         # Equal choices compare equal, whatever their order and after a trip through JSON.
@@ -52,15 +55,16 @@ class RecordOptions:
             raise GooweError("--label-as gives every label one class, so it cannot go with --label-field.")
         if self.label_as == "":
             raise GooweError("--label-as needs the name of a class.")
-        if both := sorted(set(self.nominal) & set(self.numeric)):
-            raise GooweError(f"{both[0]!r} cannot be both nominal and numeric.")
+        for one, other in ("nominal", "numeric"), ("id", "numeric"), ("text", "numeric"), ("id", "text"):
+            if both := sorted(set(getattr(self, one)) & set(getattr(self, other))):
+                raise GooweError(f"{both[0]!r} cannot be both {one} and {other}.")
 
     @cached_property
     def reserved(self) -> frozenset[str]:
         """The fields that have another job than to be features."""
         jobs = (self.key_field, self.time_field, self.label_time_field, self.due_field, self.target)
         columns = (self.key_column, self.time_column, self.label_time_column)
-        return frozenset(filter(None, (STEP_FIELD, DUE_FIELD, *jobs, *columns)))
+        return frozenset(filter(None, (STEP_FIELD, DUE_FIELD, EVENT_TIME_FIELD, *jobs, *columns)))
 
     @cached_property
     def _selectors(self) -> dict[str, Selector]:
@@ -70,18 +74,27 @@ class RecordOptions:
         return name not in self.reserved and name not in self._selectors["drop"]
 
     def is_nominal(self, name: str) -> bool:
-        return name in self._selectors["nominal"] and not self.is_numeric(name)
+        named = any(name in self._selectors[option] for option in ("nominal", "id", "text"))
+        return named and not self.is_numeric(name)
+
+    def is_id(self, name: str) -> bool:
+        return name in self._selectors["id"] and name not in self.text and not self.is_numeric(name)
+
+    def is_text(self, name: str) -> bool:
+        return name in self._selectors["text"] and name not in self.id and not self.is_numeric(name)
 
     def is_numeric(self, name: str) -> bool:
-        """Where both selectors cover a field, it is numeric unless `nominal` has its very name."""
-        return name in self._selectors["numeric"] and name not in self.nominal
+        """Where several selectors cover a field, it is numeric unless another has its very name."""
+        return name in self._selectors["numeric"] and name not in (*self.nominal, *self.id, *self.text)
 
     def over(self, stored: "RecordOptions") -> "RecordOptions":
         """A model's spec, with these options in place of its own. Lists of fields are united."""
         given: dict[str, Any] = {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name)}
         given["drop"] = self.drop + stored.drop
-        given["nominal"] = (*self.nominal, *(set(stored.nominal) - set(self.numeric)))
-        given["numeric"] = (*self.numeric, *(set(stored.numeric) - set(self.nominal)))
+        declared = {name for kind in _KINDS for name in getattr(self, kind)}
+        for kind in _KINDS:
+            overruled = set(self.numeric) if kind == "nominal" else declared
+            given[kind] = (*getattr(self, kind), *(set(getattr(stored, kind)) - overruled))
         if self.label_as or self.label_field:
             given |= {"label_as": self.label_as, "label_field": self.label_field}
         return replace(stored, **given)

@@ -20,9 +20,9 @@ class ServedRows(NamedTuple):
     def take(self, places: NDArray[Any]) -> "ServedRows":
         return ServedRows._make(part.take(places, axis=0) for part in self)
 
-    def to_segment(self, entries: NDArray[Any]) -> pa.RecordBatch:
+    def to_segment(self, entries: NDArray[Any], memos: pa.ListArray) -> pa.RecordBatch:
         lists = {name: _to_lists(part) for name, part in self._asdict().items()}
-        return pa.record_batch(fact_columns(entries) | lists)
+        return pa.record_batch(fact_columns(entries) | lists | {"memos": memos})
 
     def with_classes(self, old: Ids, new: Ids) -> "ServedRows":
         """Their probabilities and guesses, which were for the classes `old`, for `new`."""

@@ -8,22 +8,36 @@ from numpy.typing import NDArray
 
 from goowe.features.columns import Encoded
 from goowe.learners.base import PREDICT, Steps, WeightLog
+from goowe.learners.raw import HEAR, LEARN, REPEAT
 from goowe.model.model import Model, ModelOutput
 from goowe.quality.baselines import PREDICTED
 from goowe.quality.quality import Quality
+from goowe.records.decode import Decoded
 from goowe.storage.arrays import enlarged
 from goowe.task.inputs import Predictions
 from goowe.task.join import state
 from goowe.task.join.join import Join, Paired
 from goowe.task.served import Layouts, ServedRows, concatenated, places_in
 
+# What the model does at each of the join's events, from PREDICT_ROW to CORRECT.
+_ACTIONS = np.array([0, HEAR | LEARN, LEARN, HEAR, HEAR], np.uint8)
+
 
 class StepInHand:
     def __init__(
-        self, model: Model, join: Join, layouts: Layouts, quality: Quality, encoded: Encoded, paired: Paired
+        self,
+        model: Model,
+        join: Join,
+        layouts: Layouts,
+        quality: Quality,
+        features: Decoded,
+        encoded: Encoded,
+        paired: Paired,
     ) -> None:
         self._model, self._join, self._layouts, self._quality = model, join, layouts, quality
         self._paired, self._first_serial, good = paired, model.rows, paired.good
+        self._raw = model.raw_rows(features, encoded, good if encoded.faults else None)
+        self._raw.newest = model.rows - 1
         if encoded.faults:
             starts = [(int(np.searchsorted(good, row)), positions) for row, positions in encoded.layouts]
             encoded = replace(encoded, x=encoded.x[good], layouts=starts)
@@ -41,9 +55,13 @@ class StepInHand:
         model = self._model
         model.rows += len(self._paired.good)
         for events, forgotten in self._join.follow_classes(self._paired):
-            actions = events[events["kind"] <= state.LEARN_HELD]
-            for start in range(0, len(actions), piece):
-                self._act(actions[start : start + piece], weights_every)
+            kinds = events["kind"]
+            taken = events[kinds <= (state.CORRECT if model.learner.reads_raw else state.LEARN_HELD)]
+            actions = _ACTIONS[taken["kind"]]
+            if len(repeated := events["serial"][kinds == state.REPEATED_ROW]):
+                actions[np.isin(taken["serial"], repeated)] = REPEAT
+            for start in range(0, len(taken), piece):
+                self._act(taken[start : start + piece], actions[start : start + piece], weights_every)
             self.class_runs.append((self._predicted, model.classes.copy()))
             if forgotten:
                 old = model.class_ids
@@ -57,42 +75,46 @@ class StepInHand:
             self._fresh = self._fresh.with_classes(self._class_ids, self._model.class_ids)
             self._class_ids = self._model.class_ids
 
-    def _class_codes(self, labels: NDArray[np.int32]) -> NDArray[np.int32]:
+    def _class_codes(self, labels: NDArray[np.int32], learns: NDArray[np.bool_]) -> NDArray[np.int32]:
         """From the join's labels to the model's classes, which come into being in the order of learning."""
         names, model = self._join.class_names, self._model
         numbers = sorted(names)
         places = np.searchsorted(np.array([-1, *numbers], np.int32), labels)
         codes = np.array([PREDICT, *(model.known_code(names[number]) for number in numbers)], np.int32)
         if (codes[1:] < 0).any():
-            used, first_use = np.unique(places[places > 0], return_index=True)
+            used, first_use = np.unique(places[learns], return_index=True)
             for place in used[np.argsort(first_use)]:
                 codes[place] = model.code_of(names[numbers[place - 1]])
             self._follow_model_classes()
         return codes[places]
 
-    def _act(self, actions: NDArray[Any], weights_every: int) -> None:
-        """Predict or learn each of these rows, and score what was served for those learned."""
-        codes, serials = self._class_codes(actions["label"]), actions["serial"]
-        fresh, row = self._fresh, serials - self._first_serial
+    def _act(self, events: NDArray[Any], actions: NDArray[np.uint8], weights_every: int) -> None:
+        """Predict, hear of or learn each of these rows, and score what was served for those learned."""
+        known, learning = len(self._model.classes), actions & LEARN > 0
+        codes, serials = self._class_codes(events["label"], learning), events["serial"]
+        if (heard := actions == HEAR).any():  # A label is heard early only once its class has been learned.
+            classes = np.maximum.accumulate(np.where(learning, codes + 1, 0)).clip(known)
+            taken = ~heard | ((codes >= 0) & (codes < classes))
+            codes, serials, actions, learning = codes[taken], serials[taken], actions[taken], learning[taken]
+        fresh, row, raw = self._fresh, serials - self._first_serial, self._raw
         x, pool_serials = fresh.x, self._paired.rows["serial"].copy()
         older = []
-        if len(waited := np.sort(serials[row < 0])):
+        if len(waited := np.unique(serials[row < 0])):
             stored = self._join.rows.take(waited)
             older = [self._layouts.read(stored, waited, self._encoded.ids, self._class_ids)]
-            self._join.rows.release(waited)
+            raw.hold_memos(stored["memos"])
+            self._join.rows.release(np.sort(serials[learning & (row < 0)]))
             row = np.where(row < 0, len(x) + np.searchsorted(waited, serials), row)
             x, pool_serials = np.concatenate([x, older[0].x]), np.concatenate([pool_serials, waited])
-        output = self._model.run(
-            Steps(x, pool_serials, row.astype(np.int32), codes), self._encoded, weights_every
-        )
+        steps, raw.action = Steps(x, pool_serials, row.astype(np.int32), codes), actions
+        output = self._model.run(steps, self._encoded, raw, weights_every)
         self._outputs.append(output)
         self.weights.extend(log for log in output.weights if len(log.learned))
 
         made = slice(self._predicted, self._predicted + len(output.guesses))
         fresh.probabilities[made], fresh.guesses[made] = output.probabilities, output.guesses
         self._predicted = made.stop
-        if len(output.guesses) < len(codes):
-            learning = codes != PREDICT
+        if learning.any():
             said = concatenated([part._replace(x=part.x[:, :0]) for part in (fresh, *older)]).take(
                 row[learning]
             )
@@ -132,7 +154,7 @@ class StepInHand:
         waiting[done[done >= first] - first] = False
         if len(places := np.flatnonzero(waiting)):
             self._layouts.note(first, self._encoded.ids, self._class_ids)
-            rows.add(self._fresh.take(places).to_segment(entries[places]))
+            rows.add(self._fresh.take(places).to_segment(entries[places], self._raw.memos_of(places)))
             if len(self._layouts) > 1:
                 self._layouts.forget_before(rows.first_serial or 0)
         if len(held := events[(kinds == state.HOLD) | (kinds == state.CORRECT)]):

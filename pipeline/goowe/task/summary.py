@@ -56,6 +56,7 @@ class Summary:
     recent: Measures = field(default_factory=Measures)  # Over the latest 1,000 labels.
     error_rises: int = 0
     error_recoveries: int = 0
+    sooner_class: str | None = None  # One whose labels come far sooner than the others'.
     # The worker fills in the rest.
     inputs: list[str] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)

@@ -16,6 +16,7 @@ from goowe.storage.archive import Arrays, from_json_array, json_array, nest, und
 from goowe.storage.envelope import UnreadableError
 from goowe.storage.formats import SEGMENT
 from goowe.task.causes import Causes
+from goowe.task.history_pieces import HistoryPieces, piece_names
 from goowe.task.inputs import MergedBatch, Output
 from goowe.task.join.join import REPORT_EVERY, Join, segment_names
 from goowe.task.join.segments import SegmentTable
@@ -35,7 +36,7 @@ class Snapshot(NamedTuple):
 
 def segments_of(arrays: Mapping[str, NDArray[Any]]) -> set[str]:
     """The segments that must be in the table before a snapshot is restored."""
-    return segment_names(under("join", arrays))
+    return segment_names(under("join", arrays)) | set(piece_names(arrays))
 
 
 class Task:
@@ -47,6 +48,7 @@ class Task:
         self.join = Join(table, model.classes)
         self.quality = Quality(REPORT_EVERY)
         self._table, self._layouts, self._causes = table, Layouts(), Causes()
+        self._history = HistoryPieces()
 
     @property
     def step_size(self) -> int:
@@ -59,7 +61,9 @@ class Task:
         model = self.model
         encoded = model.columns.encode(batch.features.decoded)
         paired = self.join.pair(self.settings, batch, model.rows, encoded.x, version)
-        step = StepInHand(model, self.join, self._layouts, self.quality, encoded, paired)
+        step = StepInHand(
+            model, self.join, self._layouts, self.quality, batch.features.decoded, encoded, paired
+        )
         step.run(4 * self.step_size, self.settings.weights_every)
         counts = iter(paired.reports.tolist())
         for report in step.metrics:
@@ -83,6 +87,7 @@ class Task:
             misfits=model.columns.misfits(),
             rows_with_fields_left_out=model.columns.left_out,
             label_feed=self.join.label_feed,
+            sooner_class=None if (sooner := model.learner.sooner_class()) is None else model.classes[sooner],
             recent=self.quality.recent(model.classes),
             error_rises=self.quality.rises,
             error_recoveries=self.quality.recoveries,
@@ -97,9 +102,10 @@ class Task:
 
     def snapshot(self) -> Snapshot:
         """The state. Its arrays are views, to be packed before the next step."""
-        new_segments = self.join.seal()
+        model, pieces = self._history.seal(self.model)
+        new_segments = self.join.seal() | pieces
         arrays = {
-            **self.model.to_arrays(),
+            **model,
             **self._join_arrays(),
             "settings": json_array(asdict(self.settings)),
             "dead_letters": json_array(self._causes.commonest()),
@@ -109,10 +115,12 @@ class Task:
 
     @classmethod
     def restore(cls, arrays: Mapping[str, NDArray[Any]], table: SegmentTable) -> "Task":
-        model = Model.from_arrays(arrays)
         try:
+            history = HistoryPieces(arrays)
+            model = history.restore(arrays, table)
             settings = from_json_array(arrays["settings"])
             task = cls(model, TaskSettings(**settings | {"classes": tuple(settings["classes"])}), table)
+            task._history = history
             task._load_join(arrays)
             task._causes = Causes(from_json_array(arrays["dead_letters"]))
             task.quality.load_arrays(under("quality", arrays))

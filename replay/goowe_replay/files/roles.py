@@ -30,6 +30,7 @@ class Roles:
             self._drop = several("--drop", settings.drop)
             self._nominal = several("--nominal", settings.nominal)
             self._numeric = several("--numeric", settings.numeric)
+            self._id, self._text = several("--id", settings.id), several("--text", settings.text)
         except GooweError as error:
             raise SourceError(str(error)) from None
         self.nominal, self.numeric, self._dropped = map(Selector, (self._nominal, self._numeric, self._drop))
@@ -51,9 +52,8 @@ class Roles:
         # Naming the label in --nominal says only that its values are classes.
         given = [item for item in self._nominal if item.lower() != (self.target or "").lower()]
         nominal = tuple(dict.fromkeys([*given, *map(literal, own)]))
-        return ColumnRoles(
-            self.target, self.key, self.time, self.label_time, self.due, self._drop, nominal, self._numeric
-        )
+        jobs = self.target, self.key, self.time, self.label_time, self.due
+        return ColumnRoles(*jobs, self._drop, nominal, self._numeric, self._id, self._text)
 
     @staticmethod
     def _usual_target(names: list[str], reader: FormatReader) -> str:

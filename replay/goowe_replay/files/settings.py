@@ -8,13 +8,15 @@ from dataclasses import dataclass
 class FileSettings:
     """A column goes by name or by number from 1.
 
-    `nominal`, `numeric` and `drop` also take `a,b`, `3-7` and `Soil*`.
+    `nominal`, `numeric`, `id`, `text` and `drop` also take `a,b`, `3-7` and `Soil*`.
     """
 
     target: str | None = None
     labels_file: str | None = None
     nominal: Sequence[str] = ()
     numeric: Sequence[str] = ()
+    id: Sequence[str] = ()
+    text: Sequence[str] = ()
     drop: Sequence[str] = ()
     key_column: str | None = None
     time_column: str | None = None
@@ -33,6 +35,6 @@ class FileSettings:
 
     def about_columns(self) -> str | None:
         """The first option that is set and makes sense only for a file's columns."""
-        names: tuple[str, ...] = ("target", "labels_file", "nominal", "numeric", "drop")
+        names: tuple[str, ...] = ("target", "labels_file", "nominal", "numeric", "id", "text", "drop")
         names += ("key_column", "time_column", "label_time_column", "due_column")
         return next((f"--{name.replace('_', '-')}" for name in names if getattr(self, name)), None)

@@ -1,6 +1,6 @@
 """The state of goowe-plus: its members, and the parts that they share."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from goowe.learners.weighting.weight_log import WeightRecorder
 from goowe.native.structs import Floats, Ints, Struct, address_of
 from goowe.storage.archive import Arrays
 from goowe.storage.arrays import Saved, Stateful
+
+if TYPE_CHECKING:
+    from goowe.learners.plus.events.gate import Gate
 
 # On two cores some members go AHEAD, and relay their scores to the others BEHIND.
 ALONE, AHEAD, BEHIND = range(3)
@@ -45,8 +48,14 @@ class Ensemble(Struct, Stateful):
     relay_place: int
 
     def __init__(
-        self, members: dict[str, Member], kinds: tuple[str, ...], muted: set[str], seed: int
+        self,
+        members: dict[str, Member],
+        kinds: tuple[str, ...],
+        muted: set[str],
+        seed: int,
+        gate: "Gate | None",
     ) -> None:
+        self.gate = gate
         self.members, self.stacker = members, Stacker(len(kinds))
         self.scaler, self.balance, self.served = Scaler(), Balance(seed), ServedScores(self.stacker.width)
         self.log, self.forests = WeightRecorder(), list(forests_in(self))
@@ -68,6 +77,7 @@ class Ensemble(Struct, Stateful):
 
     def parts(self) -> dict[str, Stateful]:
         shared = {name: getattr(self, name) for name in ("scaler", "balance", "served", "stacker")}
+        shared |= {"events": self.gate} if self.gate else {}
         return shared | {f"members.{name}": member for name, member in self.members.items()}
 
     def _check(self, arrays: Arrays, saved: Saved) -> None:

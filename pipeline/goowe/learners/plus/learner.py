@@ -4,14 +4,19 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from goowe.errors import GooweError
 from goowe.learners.base import PREDICT, Learner, Outcome, Steps
 from goowe.learners.plus.ensemble import Ensemble
+from goowe.learners.plus.events.gate import MEMBERS, Gate, is_watched, watch
 from goowe.learners.plus.members import KINDS, create_members
 from goowe.learners.plus.steps import take_steps
 from goowe.learners.plus.two_cores import BLOCK, take_steps_on_two_cores
+from goowe.learners.raw import LEARN, RawRows, learning_steps
 from goowe.storage.arrays import NO_FEATURES
+
+_REVIEW = 4096  # Labels between two chances for a member of the event tier to sleep or wake.
 
 
 class GoowePlus(Learner):
@@ -27,9 +32,16 @@ class GoowePlus(Learner):
         mute: str = "",
         seed: int = 1,
         member_kinds: str = "+".join(KINDS),
+        history_mb: float = 256.0,
     ) -> None:
-        """`memory_mb` is for the trees. Kinds are joined by "+"; scores of those in `mute` are ignored."""
-        self.member_kinds = kinds = tuple(member_kinds.split("+"))
+        """`memory_mb` is for the trees. Kinds are joined by "+"; scores of those in `mute` are ignored.
+
+        `history_mb` is for the history of ids. With 0 there is no event tier.
+        """
+        if not 0 <= history_mb <= 65_536:
+            raise GooweError(f"history_mb must be from 0 to 65536, not {history_mb}.")
+        kinds = tuple(member_kinds.split("+"))
+        self.member_kinds = kinds + (MEMBERS if history_mb else ())
         self._settings: dict[str, Any] = {
             "neighbours": neighbours,
             "prototypes": prototypes,
@@ -37,30 +49,87 @@ class GoowePlus(Learner):
             "mute": mute,
             "seed": seed,
             "member_kinds": member_kinds,
+            "history_mb": history_mb,
         }
         members = create_members(kinds, self._settings)
         muted = set(filter(None, mute.split("+")))
-        if not muted < set(kinds):
-            raise GooweError(f"mute must name some, not all, of {'+'.join(kinds)}. It is {mute!r}.")
-        self.state = Ensemble(members, kinds, muted, seed)
+        mutable = [kind for kind in self.member_kinds if kind != MEMBERS[0]]
+        if not muted <= set(mutable) or muted >= set(kinds):
+            raise GooweError(f"mute must name some, not all, of {'+'.join(mutable)}. It is {mute!r}.")
+        gate = Gate(history_mb, muted, seed) if history_mb else None
+        self.reads_raw = gate is not None
+        self.state = Ensemble(members, kinds, muted, seed, gate)
         self.widen(NO_FEATURES, 0)
 
     @property
     def settings(self) -> dict[str, int | float | str | bool]:
         return dict(self._settings)
 
+    def needs_raw(self, serial: int) -> bool:
+        return (gate := self.state.gate) is not None and bool(gate.tier or gate.late or is_watched(serial))
+
+    @property
+    def history(self) -> Any:
+        return gate.tier.history if (gate := self.state.gate) and gate.tier else None
+
+    def sooner_class(self) -> int | None:
+        return gate.sooner_class() if (gate := self.state.gate) else None
+
     def run(self, steps: Steps, report_every: int = 100) -> Outcome:
-        state = self.state
-        probabilities = np.empty((np.count_nonzero(steps.label == PREDICT), state.classes))
+        """The first tier alone."""
+        probabilities = self._begin(steps, report_every)
+        self._run_first_tier(steps, report_every, probabilities)
+        return Outcome(probabilities, self.state.log.take())
+
+    def run_raw(self, steps: Steps, raw: RawRows, report_every: int = 100) -> Outcome:
+        if not (gate := self.state.gate):
+            return super().run_raw(steps, raw, report_every)
+        probabilities, count = self._begin(steps, report_every), len(steps.row)
+        raw.x, raw.serial, raw.row, raw.label = steps
+        begin = answered = 0
+        while begin < count:
+            tier, end = gate.tier, count
+            if tier and (due := _REVIEW - gate.labels % _REVIEW) <= count - begin:
+                lessons = np.flatnonzero(raw.action[begin : begin + 8 * _REVIEW] & LEARN)
+                end = (
+                    begin + int(lessons[due - 1]) + 1
+                    if due <= len(lessons)
+                    else min(begin + 8 * _REVIEW, count)
+                )
+            labels, end = gate.labels, watch(gate, raw, begin, end)
+            part = Steps(steps.x, steps.serial, steps.row[begin:end], steps.label[begin:end])
+            made = len(probabilities) if end - begin == count else np.count_nonzero(part.label == PREDICT)
+            answers = probabilities[answered : answered + made]
+            if not tier or tier.reads_first_tier:
+                self._run_first_tier(
+                    learning_steps(part, raw.action[begin:end]), 0 if tier else report_every, answers
+                )
+            if tier:
+                tier.state.report_every, tier.state.first_id = (
+                    report_every,
+                    len(self.member_kinds) - len(MEMBERS),
+                )
+                tier.run(raw, begin, end, answers, self.state.log)
+                if gate.labels > labels and gate.labels % _REVIEW == 0:
+                    tier.review()
+            elif gate.opened:
+                gate.open(self.state.balance.learned)
+            begin, answered = end, answered + made
+        return Outcome(probabilities, self.state.log.take())
+
+    def _begin(self, steps: Steps, report_every: int) -> NDArray[np.float64]:
         if report_every:
-            state.log.reserve(len(steps.label) // report_every + 1, len(self.member_kinds))
+            self.state.log.reserve(len(steps.label) // report_every + 1, len(self.member_kinds))
+        return np.empty((np.count_nonzero(steps.label == PREDICT), self.state.classes))
+
+    def _run_first_tier(self, steps: Steps, report_every: int, probabilities: NDArray[np.float64]) -> None:
+        state = self.state
         state.answered = 0
         for begin, end in self._stretches(steps):
             if self.cores > 1 and end - begin > 2 * BLOCK:
                 take_steps_on_two_cores(state, steps, begin, end, report_every, probabilities)
             else:
                 take_steps(state, *steps, begin, end, report_every, probabilities)
-        return Outcome(probabilities, state.log.take())
 
     def _stretches(self, steps: Steps) -> Iterable[tuple[int, int]]:
         """A forest checks the steps as it cuts them. All forests learn the same codes, so they cut alike."""

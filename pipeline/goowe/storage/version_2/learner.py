@@ -22,6 +22,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
         "prototypes": 192,
         "memory_mb": 16.0,
         "mute": "",
+        "history_mb": 0.0,
         "member_kinds": "neighbours+prototypes+additive-slow+additive-fast+linear+trend"
         "+trees-veteran+trees-concept+last-label+recent-labels+class-shares",
     },

@@ -63,7 +63,7 @@ def migrate_snapshot(arrays: Arrays) -> Arrays:
         | {"now": sorted(ring)[2] if ticks > 2 else _UNSET, "records": ticks, "ahead": 0, "behind": 0}
         | {"before_leap": _UNSET, "records_at_leap": 0},
         "feed": dict.fromkeys(_FEED, 0),
-        "classes": {"size": len(placed), "labels": 0, "flood_until": 0},
+        "classes": {"size": len(placed), "labels": 0, "flood_until": 0, "refused_in_flood": 0},
         "numbered": numbered,
         "class_names": [numbered[number] for number in placed],
     }
@@ -82,9 +82,9 @@ def migrate_snapshot(arrays: Arrays) -> Arrays:
 
 
 def migrate_segment(segment: pa.RecordBatch) -> pa.RecordBatch:
-    """A waiting label has the number of its name, and lies in the partition of its model."""
+    """A waiting label has the number of its name, and lies in its model's partition. Rows had no memos."""
     if "headers" not in segment.schema.names:
-        return segment
+        return segment.append_column("memos", pa.array([[]] * len(segment), pa.list_(pa.int32())))
     segment = segment.append_column("name", pa.nulls(len(segment), pa.string()))
     segment = segment.append_column("partition", pa.array(np.full(len(segment), -1, np.int32)))
     return segment.append_column("offset", segment["serial"])

@@ -1,0 +1,138 @@
+"""Tells when a stream needs the event tier, so that one of plain numbers neither runs nor compiles it."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from goowe.learners.base import PREDICT
+from goowe.learners.raw import ID, LEARN, NO_TIME, SPAN_BITS, TAG, TEXT, Bytes, RawRows, text_span
+from goowe.native.structs import Floats, Ints, Struct, entry, inlined
+from goowe.storage.arrays import CLASSES, FEATURES, MOST_ROWS, Field, Saved, Stateful, counter
+from goowe.values import kinds
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from goowe.learners.plus.events.tier import Tier
+
+MEMBERS = ("first-tier", "network", "boosted-trees", "sparse-linear", "words", "letters")
+# Why the tier was opened. For the last, the first tier starts with all the weight.
+CLOSED, FOR_EVENTS, ON_TRIAL = range(3)
+
+_LONG_TEXT, _MANY_CODES, _LARGE, _STREAK, _LATE = 24, 32, 256, 64, 16
+_ALL_ROWS, _EVERY = 256, 251  # After the first rows, it looks at few.
+_ENOUGH_LABELS, _LONG_WAIT = 30, 200.0
+
+
+class Gate(Struct, Stateful):
+    """It also follows how long each class's labels take, in rows."""
+
+    opened: int
+    labels: int  # Counted from the tier's opening on.
+    late: int  # Whether any label has come after a later row.
+    features: int
+    has_nominal: int
+    is_nominal: Bytes
+    streaks: Ints  # (features): whole numbers in a row
+    counts: Floats  # (classes): labels, up to a limit
+    delays: Floats  # (classes)
+
+    def __init__(self, history_mb: float, muted: set[str], seed: int) -> None:
+        self._settings = history_mb, muted, seed
+        self.tier: Tier | None = None
+
+    def _fields(self) -> dict[str, Field]:
+        return {
+            "opened": counter(ON_TRIAL),
+            "labels": counter(),
+            "late": counter(1),
+            "streaks": Field((FEATURES,), 0, MOST_ROWS, np.int64),
+            "counts": Field((CLASSES,), 0),
+            "delays": Field((CLASSES,), 0, MOST_ROWS),
+        }
+
+    def parts(self) -> dict[str, Stateful]:
+        return {"tier": self.tier} if self.tier else {}
+
+    def _prepare(self) -> None:
+        self.is_nominal, self.has_nominal = self.nominal.astype(np.uint8), int(self.nominal.any())
+
+    def load(self, saved: Saved, nominal: "NDArray[np.bool_]", classes: int) -> None:
+        self.tier = self._new_tier() if saved.count("opened", high=ON_TRIAL) else None
+        super().load(saved, nominal, classes)
+
+    def open(self, labels: int) -> "Tier":
+        self.tier = self._new_tier()
+        self.tier.widen(self.nominal, self.classes)
+        self.tier.start(on_trial=self.opened == ON_TRIAL, labels=labels)
+        return self.tier
+
+    def _new_tier(self) -> "Tier":
+        from goowe.learners.plus.events.tier import Tier
+
+        return Tier(*self._settings)
+
+    def sooner_class(self) -> int | None:
+        """The class whose labels come in under two thirds of the time that another's take, if any does."""
+        known = np.flatnonzero(self.counts >= _ENOUGH_LABELS)
+        if len(known) < 2:
+            return None
+        delays = self.delays[known]
+        usual = np.average(delays, weights=self.counts[known]) if len(known) > 2 else delays.max()
+        return int(known[delays.argmin()]) if usual > 1.5 * delays.min() + _LONG_WAIT else None
+
+
+def is_watched(serial: int) -> bool:
+    return serial < _ALL_ROWS or serial % _EVERY == 0
+
+
+_is_watched = inlined()(is_watched)
+
+
+@inlined()
+def _why_row(gate: Gate, raw: RawRows, row: int) -> int:
+    source, x, why = raw.source[row], raw.x[row * gate.features :], CLOSED
+    if raw.times[source] != NO_TIME:
+        return FOR_EVENTS
+    for cell in range(raw.cells[2 * source], raw.cells[2 * source + 1]):
+        own = raw.column_of[cell - raw.first_cell]
+        if own < 0 or raw.position[own] < 0:
+            continue
+        column, role, kind = raw.position[own], raw.roles[2 * own], raw.kind[cell]
+        is_long = text_span(raw, cell) & 2**SPAN_BITS - 1 >= _LONG_TEXT
+        if role in (ID, TEXT) or (role == TAG and text_span(raw, cell)) or kind == kinds.TIME or is_long:
+            return FOR_EVENTS
+        gate.streaks[column] = gate.streaks[column] + 1 if kind == kinds.INTEGER else 0
+        if gate.is_nominal[column]:
+            why = ON_TRIAL if x[column] >= _MANY_CODES else why
+        elif gate.streaks[column] >= _STREAK and abs(x[column]) >= _LARGE:
+            why = ON_TRIAL
+    return why
+
+
+@entry()
+def watch(gate: Gate, raw: RawRows, begin: int, end: int) -> int:
+    """Follow the steps. Returns `end`, or the count of steps after which the tier opens."""
+    for step in range(begin, end):
+        row, label, why = raw.row[step], raw.label[step], CLOSED
+        if raw.serial[row] < 0:
+            continue
+        if label == PREDICT:
+            if not gate.opened and _is_watched(raw.serial[row]):
+                why = _why_row(gate, raw, row)
+            raw.newest = raw.serial[row]
+        elif raw.action[step] & LEARN:
+            delay = max(raw.newest - raw.serial[row], 0)
+            gate.labels += gate.opened != CLOSED
+            gate.late |= delay > 0
+            if not gate.late:  # So that most rows of a plain stream need not come here at all.
+                continue
+            gate.counts[label] = count = min(gate.counts[label] + 1.0, 2000.0)
+            gate.delays[label] += (delay + 1e-9 - gate.delays[label]) / count
+            uneven = count >= _ENOUGH_LABELS and gate.delays[label] > 1.5 * gate.delays[0] + _LONG_WAIT
+            uneven |= count >= _ENOUGH_LABELS and gate.delays[0] > 1.5 * gate.delays[label] + _LONG_WAIT
+            why = ON_TRIAL if uneven or (gate.has_nominal and gate.delays[label] >= _LATE) else CLOSED
+        if why and not gate.opened:
+            gate.opened = why
+            return step + 1
+    return end
