@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from goowe.native.jit import kernel
+from goowe.records.cells import offsets_and_bytes
 from goowe.records.decode import Decoded
-from goowe.records.raw import NO_RECORDS, RawRecords, as_slice
+from goowe.records.raw import NO_RECORDS, Blobs, RawRecords, as_slice
 from goowe.task.inputs import MergedBatch, SideRecords
 
 Longs = NDArray[np.int64]
@@ -169,11 +169,10 @@ def _sort_keys(raw: RawRecords, decoded: Decoded | None) -> Longs:
     return keys
 
 
-def _key_ranks(keys: list[bytes | None]) -> Longs:
+def _key_ranks(keys: Blobs) -> Longs:
     """Numbers that rise as keys do that are serial numbers: each key's length, and its last seven bytes."""
-    _, offsets, data = pa.array(keys, pa.large_binary()).buffers()
-    bounds = np.frombuffer(offsets, np.int64)[: len(keys) + 1]
-    padded, lengths = bytes(8) + data.to_pybytes(), np.diff(bounds)
+    bounds, data = offsets_and_bytes(keys.array)
+    padded, lengths = bytes(8) + data.tobytes(), np.diff(bounds)
     last_words = np.ndarray(len(padded) - 7, ">i8", padded, strides=(1,))[bounds[1:]]
     return lengths.clip(max=127) << 56 | last_words & (1 << 8 * lengths.clip(max=7)) - 1
 

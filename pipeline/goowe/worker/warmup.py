@@ -1,20 +1,20 @@
 """Loads or compiles a worker's kernels before it joins the group, where the wait would hold up models."""
 
-import numpy as np
 import pyarrow as pa
+from aiokafka import TopicPartition
 
 from goowe.checkpoints.origins import ORIGIN, ORIGIN_HEADER
 from goowe.features.warmup import warm_up_columns
 from goowe.model.model import Model
 from goowe.records.decode import Decoder
 from goowe.records.framing import single_object_prefix
-from goowe.records.raw import Headers, RawRecords
 from goowe.records.registered import RegisteredSchema
 from goowe.records.write import Writer, schema_of_features
 from goowe.task.merge import Merger, Side
 from goowe.task.settings import TaskSettings
 from goowe.task.task import Task
 from goowe.task.warmup import warm_up
+from goowe.worker.faust.unpacking import FetchedBytes, PackedRecords, Unpacked, plain_batch
 from goowe.worker.outputs import Outputs
 
 _ROW = pa.record_batch({"x": [0.5], "label": ["a"]})
@@ -40,8 +40,10 @@ def warm_up_worker(model: Model, outputs: Outputs) -> None:
     values = Writer(_SCHEMA, "avro", single_object_prefix(_SCHEMA)).write(_ROW) + Writer(
         _SCHEMA, "json"
     ).write(_ROW)
-    headers: list[Headers] = [[(ORIGIN_HEADER, bytes(ORIGIN.itemsize))]] * 2
-    records = RawRecords([b"1", b"2"], [*values], headers, np.arange(2), np.arange(2))
+    headers = [(ORIGIN_HEADER, bytes(ORIGIN.itemsize))]
+    batch = plain_batch([(at, at, b"%d" % at, value, headers) for at, value in enumerate(values)])
+    PackedRecords(TopicPartition("", 0), FetchedBytes(batch), None, 0).unpack(unpacked := Unpacked(), 1 << 20)
+    records = unpacked.by_column()
     merger = Merger(Side(decoder.features, [0]), Side(decoder.labels, [0]))
     for side in merger.sides:
         side.add(records, {0: 2})

@@ -5,14 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from goowe.checkpoints.store import skip_command
 from goowe.errors import GooweError
 from goowe.kafka.settings import Cluster
-from goowe.records.raw import NO_RECORDS, RawRecords
 from goowe.task.merge import UNKNOWN_END
-from goowe.worker.faust.unpacking import PackedRecords
+from goowe.worker.faust.unpacking import PackedRecords, Unpacked
 from goowe.worker.inbox import Batch, Inbox, Span
 from goowe.worker.options import WorkerOptions
 
@@ -71,18 +68,17 @@ class Feed:
     def batch(self, fetched: Mapping[Any, list[PackedRecords]]) -> Batch | None:
         if (inbox := self._inbox) is None:
             return None
-        spans, records, runs = [], ([], []), ([], [])  # type: ignore[var-annotated]
+        spans, records = [], (Unpacked(), Unpacked())
         ends = [[UNKNOWN_END] * len(offsets) for offsets in inbox.delivered]
         for cursor in self._cursors:
             state, side = cursor.state, cursor.side
             if cursor.place in fetched:
                 [cursor.packed] = fetched[cursor.place]
             if cursor.packed is not None:
-                start, before = state.position, len(records[side])
+                start = state.position
                 size = self._unpack(cursor, records[side], inbox.room(side, cursor.lane, self._budget))
                 if state.position != start:
                     spans.append(Span(side, cursor.lane, start, state.position, size))
-                    runs[side].append((cursor.place.partition, len(records[side]) - before))
             if state.lso is not None and not state.paused:
                 ends[side][cursor.lane] = state.lso
         # Before the batch travels, so that no partition's records are taken as if the others had none.
@@ -90,9 +86,9 @@ class Feed:
         if not spans:
             return None
         self._sent, self._sent_at = self._sent + 1, time.monotonic()
-        return Batch(inbox, spans, (_by_column(records[0], runs[0]), _by_column(records[1], runs[1])))
+        return Batch(inbox, spans, (records[0].by_column(), records[1].by_column()))
 
-    def _unpack(self, cursor: _Cursor, records: list[Any], room: int) -> int:
+    def _unpack(self, cursor: _Cursor, records: Unpacked, room: int) -> int:
         packed = cursor.packed
         assert packed is not None
         try:
@@ -121,17 +117,3 @@ def feeds_of(assignment: Any, options: WorkerOptions) -> list[Feed]:
         cursors.setdefault(number, []).append(cursor)
     budget = max(_SMALLEST_BUDGET, _BUDGET // max(1, len(assignment.tps)))
     return [Feed(options.cluster, number, some, budget) for number, some in cursors.items()]
-
-
-def _by_column(records: list[Any], runs: list[tuple[int, int]]) -> RawRecords:
-    """`runs` has each partition with its number of records."""
-    if not records:
-        return NO_RECORDS
-    return RawRecords(
-        [record.key for record in records],
-        [record.value for record in records],
-        [record.headers or () for record in records],
-        np.array([record.offset for record in records], np.int64),
-        np.array([record.timestamp or 0 for record in records], np.int64),
-        np.repeat(*np.array(runs, np.int32).T),
-    )
