@@ -55,6 +55,7 @@ def payment(chance: random.Random) -> tuple[dict[str, Any], str]:
         "shop": f"shop-{shop}",
         "zip": 10115 + chance.randrange(9),
         "x": chance.random(),
+        "card_id": f"card-{chance.randrange(400)}",
     }
     return fields, "fraud" if amount > 85 or (shop < 2 and amount > 30) else "fine"
 
@@ -89,6 +90,12 @@ def new_labels(count: int) -> list[Record]:
     ]
 
 
+def corrections() -> list[Record]:
+    """Each row is first called a fraud, and then what it is."""
+    records = pairs(300, START, lambda _: {})
+    return records[::2] + [label(each.key.decode(), START, "fraud") for each in records[::2]] + records[1::2]
+
+
 class Spell(NamedTuple):
     records: Callable[[], list[Record]] = list
     at: int = START  # The sound row before which they come.
@@ -100,13 +107,16 @@ class Spell(NamedTuple):
 SPELLS = {
     "The first amount is text": Spell(lambda: pairs(1, 0, lambda _: {"amount": "unknown"}), 0),
     "Postcodes with letters": Spell(lambda: pairs(300, START, lambda _: {"zip": "SW1A"})),
-    "An array of 2,040 items first": Spell(lambda: pairs(1, 0, lambda _: {"list": [1] * 2040}), 0),
+    "An array of 2,045 items first": Spell(lambda: pairs(1, 0, lambda _: {"list": [1] * 2045}), 0),
+    "An array of 2,045 items later": Spell(lambda: pairs(1, START, lambda _: {"list": [1] * 2045})),
     "A map keyed by ids": Spell(lambda: pairs(1000, START, lambda i: {"seen": {f"id-{i}": 1}})),
     "1,000 one-off values first": Spell(lambda: pairs(1000, 0, lambda i: {"shop": f"once-{i}"}), 0),
     "300 labels of no row first": Spell(lambda: [label(f"no-{i}", 0, f"junk-{i}") for i in range(300)], 0),
     "100 new labels on real rows": Spell(lambda: new_labels(100)),
     "1,000 new labels on real rows": Spell(lambda: new_labels(1000)),
     "Unreadable records": Spell(lambda: [Record(i % 2 == 0, b"k", b"{", NOW) for i in range(500)]),
+    "A record of 2.4 MB": Spell(lambda: pairs(1, START, lambda _: {"note": "a b " * 600_000})),
+    "300 corrected labels, default label": Spell(corrections, default_label="fine"),
     "A key of 1 MB": Spell(lambda: [row("k" * 2**20, START, {"amount": 1})]),
     "3 rows a year ahead": Spell(lambda: rows_only(3, YEAR)),
     "3 rows a year ahead, default label": Spell(lambda: rows_only(3, YEAR), default_label="fine"),

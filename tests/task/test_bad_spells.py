@@ -7,6 +7,7 @@ import pytest
 
 from goowe.records.options import RecordOptions
 from goowe.task.hints import hints
+from goowe.task.join.classes import MOST_KEPT_IN_FLOOD
 from goowe.task.settings import TaskSettings
 from goowe.task.task import Task
 from tests.task.driver import HOUR, NOW, Driver, Record, label, row
@@ -140,6 +141,20 @@ def test_a_flood_of_new_labels_gives_its_places_back_and_real_classes_go_on():
     assert driver.predictions[-1][2].keys() == {"maybe", "no", "yes"}
     [(side, cause, count)] = driver.task.summary().dead_letters
     assert (side, "probably an id" in cause, count) == ("labels", True, 750 - 254 + 2)
+
+
+def test_an_endless_flood_leaves_a_bounded_number_of_rows_waiting():
+    driver = Driver("majority").send(*labelled([f"id-{i}" for i in range(MOST_KEPT_IN_FLOOD + 3000)]))
+    counts = driver.restart().counts
+    assert counts["rows_pending"] == MOST_KEPT_IN_FLOOD
+    assert counts["rows_pending"] + counts["rows_expired"] == counts["labels_refused"]
+
+
+def test_rows_whose_labels_may_have_been_skipped_do_not_get_the_default():
+    driver = Driver(default_label="fine").send(row("a"), row("b"))
+    driver.task.join.note_lost_labels()
+    counts = driver.restart().send(row("c"), *[row(None, 25 * HOUR)] * 5).counts
+    assert (counts["rows_in_silence"], counts["rows_defaulted"]) == (2, 1)
 
 
 def test_a_stream_of_82_classes_loses_no_label():

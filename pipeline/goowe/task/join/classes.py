@@ -15,6 +15,7 @@ from goowe.task.join.index import NONE
 
 PROVEN = 3  # Sightings.
 REVIEW_LABELS = 1024
+MOST_KEPT_IN_FLOOD = 100_000  # Rows that wait on for a better label; memory must not grow with a flood.
 _FEW_CLASSES = 16  # So few cost little, and may be rare ones that matter.
 _IDLE_PER_SIGHTING, _LONGEST_IDLE, _IDLE_WHEN_FULL = 16_384, 1_000_000, 4096
 _FLOOD_LABELS = 1024  # A flood is over after so many labels with none refused.
@@ -22,7 +23,7 @@ _FLOOD_LABELS = 1024  # A flood is over after so many labels with none refused.
 # `truth` is 0, or 1 and 2 for the spellings of false and true. `held` counts rows that wait with the label.
 PLACE = np.dtype([(name, "i8") for name in ("label", "truth", "seen", "last", "held")])
 CANDIDATE = np.dtype([("label", "i4"), ("seen", "i4")])
-CLASS_COUNTS = np.dtype([(name, "i8") for name in ("size", "labels", "flood_until")])
+CLASS_COUNTS = np.dtype([(name, "i8") for name in ("size", "labels", "flood_until", "refused_in_flood")])
 
 
 class ClassCache(NamedTuple):
@@ -74,7 +75,10 @@ def copy_place(source: Any, target: Any) -> None:
 
 @kernel(_nrt=False, forceinline=True)
 def note_flood(cache: ClassCache) -> None:
-    cache.counts[0]["flood_until"] = cache.counts[0]["labels"] + _FLOOD_LABELS
+    counts = cache.counts[0]
+    goes_on = counts["labels"] < counts["flood_until"]
+    counts["refused_in_flood"] = counts["refused_in_flood"] + 1 if goes_on else 0
+    counts["flood_until"] = counts["labels"] + _FLOOD_LABELS
 
 
 @kernel(_nrt=False)

@@ -57,8 +57,7 @@ class Join:
         self.class_names: dict[int, str] = {}  # By number, for the classes that have a place.
         self._vocabulary = Vocabulary(classes)
         self._state = state.new_state()
-        for name in classes:
-            self._give_place(name)
+        self.give_places(classes)
 
     @property
     def counts(self) -> dict[str, int]:
@@ -69,13 +68,28 @@ class Join:
         feed = self._state.feed[0]
         return LabelFeed(bool(feed["silent"]), float(feed["rate"]))
 
+    def give_places(self, names: Sequence[str]) -> None:
+        """To the classes of a model that comes in. Where there is no room, other classes give theirs back."""
+        cache, wanted = self._state.classes, set(names)
+        if len(wanted | set(self.class_names.values())) > MAX_CLASSES:
+            self.class_names = {n: name for n, name in self.class_names.items() if name in wanted}
+            places = cache.places[: cache.counts["size"][0]]
+            kept = places[np.isin(places["label"], list(self.class_names))]
+            cache.places[: len(kept)], cache.counts["size"] = kept, len(kept)
+        for name in names:
+            self._give_place(name)
+
+    def note_lost_labels(self) -> None:
+        """Any row that waits now may have had one of them, so none is given the default label."""
+        self._state.feed["lost_below"] = self._state.scalars["next_row"]
+
     def _give_place(self, name: str, as_version_1: bool = False) -> int:
         """The number of a class that needs no label to get a place; NONE if there is no room."""
         if not as_version_1:
             name = same_class(name, self.class_names.values())
         number, cache = self._vocabulary.number(name, as_version_1), self._state.classes
         if number not in self.class_names:
-            size, labels, _ = cache.counts.item()
+            size, labels, *_ = cache.counts.item()
             if number < 0 or size == MAX_CLASSES:
                 return NONE
             cache.places[size] = number, truth_of(name), PROVEN, labels, 0

@@ -90,6 +90,9 @@ def _join(state: State, rules: Rules, log: Log, at: Any, entry: Any) -> None:
     place = _class_place(state, rules, log, entry)
     if place == NONE:
         refuse(state, log, events.NO_PLACE, entry["serial"])
+        if row["label"] == NONE and state.classes.counts[0]["refused_in_flood"] > classes.MOST_KEPT_IN_FLOOD:
+            counts["rows_expired"] += 1
+            drop_row(state, log, at)
         return
     emit(log, events.RELEASE_LABEL, entry["serial"], NONE)
     label, earlier = state.classes.places[place]["label"], row["label"]
