@@ -49,6 +49,8 @@ def pair(state: State, rules: Rules, arrivals: Arrivals, log: Log) -> None:
         is_row = not arrivals.order[i]
         entry = arrivals.rows[taken] if is_row else arrivals.labels[i - taken]
         taken += is_row
+        if entry["label"] == events.NO_RECORD:
+            continue
         log.cursor[2] = i
         counts["rows"] += is_row
         counts["labels"] += not is_row

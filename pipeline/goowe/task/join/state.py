@@ -29,7 +29,7 @@ SCALARS = np.dtype(
 )
 
 # In place of a label: a record that was refused before the join, and is only counted.
-BAD_ROW, BAD_LABEL = -3, -4
+BAD_ROW, BAD_LABEL, NO_RECORD = -3, -4, -5
 
 # What becomes of a row. LEARN_HELD is for one whose label came with an earlier HOLD; CORRECT replaces that.
 PREDICT_ROW, LEARN, LEARN_HELD, HOLD, CORRECT, REPEATED_ROW, RELEASE_ROW = range(7)
