@@ -133,11 +133,13 @@ class Skip:
         offsets = {place: committed.get(place, 0) for place in places}
         offsets |= start_offsets(self.admin, [place for place in places if place[0] in replaced])
         offsets, labels = self._readable(offsets), layout.inputs[1]
-        passed = {topic for (topic, at), offset in offsets.items() if offset > state.offsets.get((topic, at), 0)}
+        passed = {
+            topic for (topic, at), offset in offsets.items() if offset > state.offsets.get((topic, at), 0)
+        }
         if labels in passed | replaced and state.task.settings.default_label:
             state.task.join.note_lost_labels()
             self.losses.append(
-                f"The pending rows of model {number} are not learned, as a lost label would pass for the default."
+                f"The pending rows of model {number} are not learned, as their labels may be lost."
             )
         state.topic_ids, state.position = ids, layout.position(offsets)
         if len(self.losses) > known:

@@ -47,6 +47,7 @@ class Paired(NamedTuple):
     reports: NDArray[Any]  # The counts at every REPORT_EVERY labels learned.
     admitted: list[str]  # The name for each ADMIT_CLASS event.
     dead_letters: list[DeadLetter]
+    refused_at: list[int]  # For each of those, the place in the step's order at which it was refused.
 
 
 class Join:
@@ -142,7 +143,8 @@ class Join:
             for serial, _, number, _ in events[events["kind"] == state.ADMIT_CLASS].tolist()
         ]
         letters = sorted(records.settle(events) + _unread(batch, labels), key=lambda pair: pair[0])
-        return Paired(good, rows[sound], events, reports, admitted, [letter for _, letter in letters])
+        refused_at, refused = [at for at, _ in letters], [letter for _, letter in letters]
+        return Paired(good, rows[sound], events, reports, admitted, refused, refused_at)
 
     def _run(self, rules: state.Rules, arrivals: state.Arrivals) -> tuple[NDArray[Any], NDArray[Any]]:
         rows = reserve(self._state.rows, len(arrivals.rows))
