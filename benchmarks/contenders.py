@@ -1,6 +1,7 @@
 """The pipelines that `benchmarks.pipeline` times. Each reads the inputs and writes predictions."""
 
 import json
+import os
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -15,6 +16,7 @@ from goowe.sandbox.artifacts import KAFKA_VERSION
 GOOWE = [sys.executable, "-m", "goowe"]
 _STREAMS = (f"org.apache.kafka:kafka-streams:{KAFKA_VERSION}", "org.apache.avro:avro:1.12.1", peers.MOA)
 _QUIX = ("quixstreams==3.28.*", "fastavro", peers.RIVER)
+_VOWPAL = ("vowpalwabbit==9.11.*", "confluent-kafka", "orjson")
 _TOPICS = ("features", "labels", "predictions")
 
 
@@ -23,28 +25,31 @@ class Job(NamedTuple):
     folder: Path
     schemas: dict[str, str]
     classes: list[str]
+    json_fields: list[str]  # Empty where the records are Avro.
 
 
 Contender = Callable[[Job], list[str]]
 
 
-def worker(job: Job, learner: str, format: str = "avro") -> list[str]:
-    cluster = job.cluster
+def worker(job: Job, learner: str) -> list[str]:
+    cluster, format = job.cluster, "json" if job.json_fields else "avro"
     inputs = [f"--{kind}-topic={cluster.topic(kind)}" for kind in ("features", "labels")]
     options = [f"--learner={learner}", f"--output-format={format}", f"--state-dir={job.folder}"]
     return [*GOOWE, "worker", f"--broker={cluster.broker}", f"--name={cluster.name}", *inputs, *options]
 
 
-def kafka_streams(job: Job, learner: str, commit_milliseconds: int = 100) -> list[str]:
+def kafka_streams(job: Job, learner: str, commit_milliseconds: int = 100, threads: int = 1) -> list[str]:
     """100 ms is Streams' own commit interval under exactly-once."""
     settings = {
         "bootstrap.servers": job.cluster.broker,
         "application.id": job.cluster.name,
         "processing.guarantee": "exactly_once_v2",
         "commit.interval.ms": commit_milliseconds,
+        "num.stream.threads": threads,
         "producer.batch.size": 900_000,
         "state.dir": job.folder.as_posix(),
         "peer.learner": learner,
+        "peer.fields": ",".join(job.json_fields),
         "peer.classes": ",".join(job.classes),
         **{f"peer.{kind}": job.cluster.topic(kind) for kind in _TOPICS},
         **{f"peer.schema.{name}": json.dumps(json.loads(text)) for name, text in job.schemas.items()},
@@ -55,33 +60,41 @@ def kafka_streams(job: Job, learner: str, commit_milliseconds: int = 100) -> lis
     return [*peers.java_command(peers.RUNNERS / "StreamsPeer.java", *_STREAMS, options=options), str(file)]
 
 
-def quix_streams(job: Job) -> list[str]:
+def python_peer(job: Job, runner: str, requirements: tuple[str, ...]) -> list[str]:
     settings = {
         "broker": job.cluster.broker,
         "name": job.cluster.name,
         "folder": str(job.folder),
         "schemas": job.schemas,
+        "classes": job.classes,
         "prefix": single_object_prefix(job.schemas["prediction"]).hex(),
         **{kind: job.cluster.topic(kind) for kind in _TOPICS},
     }
-    file = job.folder / "quix.json"
+    file = job.folder / "settings.json"
     file.write_text(json.dumps(settings))
-    return [peers.python_with(*_QUIX), str(peers.RUNNERS / "quix_peer.py"), str(file)]
+    return [peers.python_with(*requirements), str(peers.RUNNERS / runner), str(file)]
 
 
-_AUE2 = "meta.AccuracyUpdatedEnsemble"
+_AUE2, _ARF = "meta.AccuracyUpdatedEnsemble", "meta.AdaptiveRandomForest -s 10"
+_COMMIT_MILLISECONDS = (1, 5, 10, 100)
 
-# By name: the format of the records, and the pipeline.
+# By name: the backlog, and the pipeline.
 BACKLOG: dict[str, tuple[str, Contender]] = {
     "goowe": ("avro", partial(worker, learner="goowe")),
     "streams-aue2": ("avro", partial(kafka_streams, learner=_AUE2)),
     "goowe-plus": ("avro", partial(worker, learner="goowe-plus")),
-    "streams-arf": ("avro", partial(kafka_streams, learner="meta.AdaptiveRandomForest -s 10")),
-    "quix-arf": ("avro", quix_streams),
-    "goowe-json": ("json", partial(worker, learner="goowe", format="json")),
+    "streams-arf": ("avro", partial(kafka_streams, learner=_ARF)),
+    "quix-arf": ("avro", partial(python_peer, runner="quix_peer.py", requirements=_QUIX)),
+    "goowe-json": ("json", partial(worker, learner="goowe")),
+    "events-goowe-plus": ("events", partial(worker, learner="goowe-plus")),
+    # It has a task, and so a forest, for each partition, and a thread for each core.
+    "events-streams-arf": ("events", partial(kafka_streams, learner=_ARF, threads=os.cpu_count() or 1)),
+    "events-vowpal": ("events", partial(python_peer, runner="vowpal_peer.py", requirements=_VOWPAL)),
 }
 LATENCY: dict[str, Contender] = {
     "latency-goowe": partial(worker, learner="goowe"),
-    "latency-streams": partial(kafka_streams, learner=_AUE2),
-    "latency-streams-10ms": partial(kafka_streams, learner=_AUE2, commit_milliseconds=10),
+    **{
+        f"latency-streams-{interval}ms": partial(kafka_streams, learner=_AUE2, commit_milliseconds=interval)
+        for interval in _COMMIT_MILLISECONDS
+    },
 }

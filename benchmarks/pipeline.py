@@ -1,11 +1,13 @@
 """Time whole pipelines, ours and the peers', in turn on one local broker and the same rows.
 
-    python -m benchmarks.pipeline [PART ...]
+    python -m benchmarks.pipeline [PART ...] [--events flights.parquet]
 
-Every pipeline is exactly-once, reads a feature record and a label record for each row of `hyperplane-fast`
-from one partition each, and writes the same prediction record. Ours also saves its model and writes weights
-and metrics; the peers save nothing. The median of the repeats counts. The accuracy over each run's first
-rows shows that it really learns. The Kafka Streams parts need a JDK and Maven.
+Each pipeline reads a feature record and a label record for each row, and writes the same prediction record.
+The rows are `hyperplane-fast` on one partition. The parts named events-* read a file of two classes with the
+columns `time`, `label_time` and `label`, which a plain producer has sent as JSON to 12 partitions. All but
+events-vowpal are exactly-once. Ours also saves its model and writes weights and metrics; the peers save
+nothing. A PART may be a pattern, such as 'latency-*'. The median of the repeats counts. The accuracy over
+each run's first predictions shows that it really learns. The Kafka Streams parts need a JDK and Maven.
 """
 
 import argparse
@@ -18,9 +20,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from itertools import chain, count, islice
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -29,6 +33,7 @@ from rich.table import Table
 
 from benchmarks import stopwatch
 from benchmarks.contenders import BACKLOG, GOOWE, LATENCY, Contender, Job
+from benchmarks.plain_producer import Stream
 from goowe.kafka.messages import decoded
 from goowe.kafka.reading import Reader
 from goowe.kafka.schemas import Schemas
@@ -48,14 +53,23 @@ RATIOS = [
     ("goowe", ["streams-aue2"]),
     ("goowe-plus", ["streams-arf", "quix-arf"]),
     ("replay", ["goowe"]),
-    ("latency-goowe", ["latency-streams"]),
-    ("latency-goowe", ["latency-streams-10ms"]),
+    ("events-goowe-plus", ["events-streams-arf"]),
+    ("events-goowe-plus", ["events-vowpal"]),
+    ("latency-goowe", [part for part in LATENCY if "streams" in part]),
 ]
 COLUMNS = {"rows a second": ",.0f", "median ms": ".1f", "99th percentile ms": ".1f", "accuracy": ".1%"}
+EVENT_PARTITIONS = 12
 SCORED_ROWS = 10_000
 LATENCY_BACKLOG = 50_000
 
 Figures = dict[str, float]
+
+
+class Backlog(NamedTuple):
+    inputs: Cluster
+    rows: int
+    labels: list[str]  # Of the first rows at least, whose keys are their numbers.
+    json_fields: list[str]
 
 
 class Bench:
@@ -65,7 +79,7 @@ class Bench:
         self._partitions = partitions  # Of each input.
         self._broker, self._children, self._options = broker, children, options
         self._numbers = count()
-        self._backlogs: dict[str, Cluster] = {}
+        self._backlogs: dict[str, Backlog] = {}
         self._timed_rows = round(1000 * options.seconds)
         self._untimed_rows = round(250 * options.warm_up)
         self._latency_backlog = min(LATENCY_BACKLOG, options.rows // 4)
@@ -86,19 +100,22 @@ class Bench:
         ensure_inputs(cluster, self._partitions)
         return self._replay(cluster) if part == "replay" else self._latency(cluster, LATENCY[part])
 
-    def _clear_backlog(self, cluster: Cluster, format: str, contender: Contender) -> Figures:
-        inputs = self._backlog(format)
+    def _clear_backlog(self, cluster: Cluster, kind: str, contender: Contender) -> Figures:
+        if kind not in self._backlogs:
+            inputs = Cluster(self._broker, f"backlog-{kind}-{self._partitions}")
+            self._backlogs[kind] = self._events(inputs) if kind == "events" else self._generated(inputs, kind)
+        inputs, rows, labels, json_fields = self._backlogs[kind]
         cluster = replace(
             cluster, features_topic=inputs.topic("features"), labels_topic=inputs.topic("labels")
         )
-        with self._running(contender(self._job(cluster))) as check:
-            rate = self._rate(cluster, "predictions", check)
-        return {"rows a second": rate, "accuracy": self._accuracy(cluster)}
+        with self._running(contender(self._job(cluster, labels, json_fields))) as check:
+            rate = self._rate(cluster, "predictions", rows, check)
+        return {"rows a second": rate, "accuracy": self._accuracy(cluster, labels)}
 
     def _replay(self, cluster: Cluster) -> Figures:
         options = [f"--limit={self._options.rows}", f"--broker={cluster.broker}", f"--name={cluster.name}"]
         with self._running([*GOOWE, "replay", SOURCE, *options]) as check:
-            return {"rows a second": self._rate(cluster, "features", check)}
+            return {"rows a second": self._rate(cluster, "features", self._options.rows, check)}
 
     def _latency(self, cluster: Cluster, contender: Contender) -> Figures:
         def values(kind: str, schema: str, batch: pa.RecordBatch) -> list[bytes]:
@@ -106,40 +123,46 @@ class Bench:
 
         features = values("features", self._schemas["features"], self._features)
         labels = values("labels", self._schemas["label"], pa.record_batch({"label": self._labels}))
-        with self._running(contender(self._job(cluster))) as check:
+        with self._running(contender(self._job(cluster, self._labels.to_pylist(), []))) as check:
             delays = stopwatch.latencies(
                 cluster, features, labels, self._latency_backlog, self._untimed_rows, check
             )
         return {"median ms": float(np.median(delays)), "99th percentile ms": float(np.percentile(delays, 99))}
 
-    def _rate(self, cluster: Cluster, kind: str, check: stopwatch.Check) -> float:
-        options = self._options
-        return stopwatch.rows_a_second(cluster, kind, options.rows, options.warm_up, options.seconds, check)
+    def _rate(self, cluster: Cluster, kind: str, rows: int, check: stopwatch.Check) -> float:
+        return stopwatch.rows_a_second(
+            cluster, kind, rows, self._options.warm_up, self._options.seconds, check
+        )
 
-    def _backlog(self, format: str) -> Cluster:
+    def _generated(self, inputs: Cluster, format: str) -> Backlog:
+        count, labels = self._options.rows, []
+
         def timed() -> Iterator[Rows]:
             # A millisecond a row: the peers order records by time alone, and so get the order that we do.
-            now = time.time_ns() // 1_000_000 - self._options.rows
-            for rows in open_source(SOURCE, limit=self._options.rows).batches():
+            now = time.time_ns() // 1_000_000 - count
+            for rows in open_source(SOURCE, limit=count).batches():
                 yield replace(rows, times=now + np.arange(len(rows)))
                 now += len(rows)
+                labels.extend(rows.labels.to_pylist() if len(labels) < SCORED_ROWS else ())
 
-        if format not in self._backlogs:
-            self._backlogs[format] = Cluster(self._broker, f"backlog-{format}-{self._partitions}")
-            Replay(self._backlogs[format], format, self._partitions).send(schedule(timed()))
-        return self._backlogs[format]
+        Replay(inputs, format, self._partitions).send(schedule(timed()))
+        return Backlog(inputs, count, labels, self._features.schema.names if format == "json" else [])
 
-    def _job(self, cluster: Cluster) -> Job:
+    def _events(self, inputs: Cluster) -> Backlog:
+        stream = Stream.read(self._options.events, self._options.rows)
+        stream.send(inputs, str(EVENT_PARTITIONS))
+        return Backlog(inputs, len(stream.keys), stream.labels, list(json.loads(stream.values[0])))
+
+    def _job(self, cluster: Cluster, labels: list[str], json_fields: list[str]) -> Job:
         ensure_topics(cluster, ["predictions"], 1)
         Schemas(cluster).prefix(cluster.topic("predictions"), self._schemas["prediction"])
-        return Job(cluster, self._children.folder(), self._schemas, sorted(self._labels.unique().to_pylist()))
+        return Job(cluster, self._children.folder(), self._schemas, sorted(set(labels)), json_fields)
 
-    def _accuracy(self, cluster: Cluster) -> float:
-        truth = self._labels[:SCORED_ROWS].to_pylist()
+    def _accuracy(self, cluster: Cluster, labels: list[str]) -> float:
         with Reader(cluster, [cluster.topic("predictions")]) as reader:
-            records = list(islice(chain.from_iterable(reader.to_end()), len(truth)))
-        predicted = [prediction["label"] for prediction in decoded(records, Schemas(cluster))]
-        return float(np.mean([label == true for label, true in zip(predicted, truth, strict=False)]))
+            records = list(islice(chain.from_iterable(reader.to_end()), SCORED_ROWS))
+        said = zip(records, decoded(records, Schemas(cluster)), strict=True)
+        return float(np.mean([each["label"] == labels[int(record.key() or b"")] for record, each in said]))
 
     @contextmanager
     def _running(self, command: list[str]) -> Iterator[stopwatch.Check]:
@@ -161,15 +184,16 @@ def medians_of(runs: dict[str, list[Figures]]) -> dict[str, Figures]:
 
 
 def ratios_of(medians: dict[str, Figures]) -> list[tuple[str, Figures]]:
-    """For each of `RATIOS` that was run, its name, and our speeds over those of the fastest rival."""
+    """For each of `RATIOS` that was run, its name, and each of our figures over the rivals' best."""
     found = []
     for ours, rivals in RATIOS:
         if ours in medians and (rivals := [rival for rival in rivals if rival in medians]):
-            best = max(rivals, key=lambda rival: medians[rival].get("rows a second", 0))
-            speeds = medians[ours].keys() - {"accuracy"}
-            found.append(
-                (f"{ours} / {best}", {name: medians[ours][name] / medians[best][name] for name in speeds})
-            )
+            ratios, names = {}, []
+            for name in [name for name in medians[ours] if name != "accuracy"]:
+                best = (max if name == "rows a second" else min)(rivals, key=lambda each: medians[each][name])
+                ratios[name] = medians[ours][name] / medians[best][name]
+                names.append(best)
+            found.append((f"{ours} / {', '.join(dict.fromkeys(names))}", ratios))
     return found
 
 
@@ -199,16 +223,21 @@ def main() -> None:
     )
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"by default all: {', '.join(PARTS)}")
     add_timing_options(parser)
+    parser.add_argument("--events", help="the file of the parts events-*, which are left out without it")
     parser.add_argument("--json", type=Path, help="write every run's figures here")
     options = parser.parse_args()
-    if unknown := set(options.parts) - set(PARTS):
-        parser.error(f"there is no part {', '.join(unknown)}")
+    possible = [part for part in PARTS if options.events or not part.startswith("events")]
+    parts = []
+    for pattern in options.parts or ["*"]:
+        if not (found := [part for part in possible if fnmatchcase(part, pattern)]):
+            parser.error(f"{pattern} names none of {', '.join(possible)}")
+        parts += found
 
     runs: dict[str, list[Figures]] = defaultdict(list)
     with LocalBroker(optimise=True) as broker, Children() as children:
         bench = Bench(broker.address, children, options)
         for _ in range(options.repeats):
-            for part in options.parts or PARTS:
+            for part in parts:
                 runs[part].append(figures := bench.run(part))
                 print(
                     part,

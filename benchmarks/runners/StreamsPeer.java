@@ -1,3 +1,6 @@
+import com.fasterxml.jackson.core.JsonGenerator;
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectMapper;
 import com.yahoo.labs.samoa.instances.Attribute;
 import com.yahoo.labs.samoa.instances.DenseInstance;
 import com.yahoo.labs.samoa.instances.Instance;
@@ -41,12 +44,19 @@ import org.apache.kafka.streams.processor.api.RecordMetadata;
  * Kafka Streams, exactly-once, with one of MOA's learners: predicts each feature record, and learns from
  * it when its label comes. The model and the pending rows are plain objects that are never saved.
  *
+ * <p>Records are Avro, or JSON if "peer.fields" names their fields. Texts are then numbered as they come, as MOA is
+ * faster on numbers than on many categories, and each row also has its hour and its weekday.
+ *
  * <p>Its one argument is a properties file. The names that start with "peer." are ours; Streams gets the rest.
  */
 public class StreamsPeer implements Processor<Bytes, byte[], Bytes, byte[]> {
     private static final int PREFIX = 10;
 
+    private static final ObjectMapper JSON = new ObjectMapper();
+
     private final String featuresTopic;
+    private final String[] jsonFields;
+    private final Map<String, Integer> codes = new HashMap<>();
     private final List<String> classes;
     private final GenericDatumReader<GenericRecord> featureReader, labelReader;
     private final GenericDatumWriter<GenericRecord> writer;
@@ -90,14 +100,22 @@ public class StreamsPeer implements Processor<Bytes, byte[], Bytes, byte[]> {
         labelReader = new GenericDatumReader<>(schema(settings, "label"));
         writer = new GenericDatumWriter<>(predictionSchema);
         prediction = new GenericData.Record(predictionSchema);
+        for (Schema.Field field : predictionSchema.getFields()) {
+            if (field.hasDefaultValue()) {
+                prediction.put(field.pos(), GenericData.get().getDefaultValue(field));
+            }
+        }
         prefix = ByteBuffer.allocate(PREFIX).put((byte) 0xC3).put((byte) 1)
             .putLong(Long.reverseBytes(SchemaNormalization.parsingFingerprint64(predictionSchema))).array();
 
         List<Attribute> attributes = new ArrayList<>();
-        for (Schema.Field field : featureSchema.getFields()) {
-            if (!field.name().equals("_step")) {
-                attributes.add(new Attribute(field.name()));
-            }
+        String listed = settings.getProperty("peer.fields");
+        jsonFields = listed.isEmpty() ? null : listed.split(",");
+        if (jsonFields == null) {
+            featureSchema.getFields().stream().map(Schema.Field::name).filter(name -> !name.equals("_step"))
+                .forEach(name -> attributes.add(new Attribute(name)));
+        } else {
+            Arrays.stream((listed + ",hour,weekday").split(",")).forEach(name -> attributes.add(new Attribute(name)));
         }
         attributes.add(new Attribute("class", classes));
         header = new InstancesHeader(new Instances("rows", attributes, 0));
@@ -123,25 +141,42 @@ public class StreamsPeer implements Processor<Bytes, byte[], Bytes, byte[]> {
     @Override
     public void process(Record<Bytes, byte[]> record) {
         RecordMetadata origin = context.recordMetadata().orElseThrow();
-        decoder = DecoderFactory.get().binaryDecoder(record.value(), PREFIX, record.value().length - PREFIX, decoder);
         try {
             if (origin.topic().equals(featuresTopic)) {
                 onFeatures(record, origin);
             } else {
-                onLabel(record.key());
+                onLabel(record.key(), record.value());
             }
         } catch (IOException error) {
             throw new UncheckedIOException(error);
         }
     }
 
-    private void onFeatures(Record<Bytes, byte[]> record, RecordMetadata origin) throws IOException {
-        features = featureReader.read(features, decoder);
+    private BinaryDecoder avro(byte[] value) {
+        return decoder = DecoderFactory.get().binaryDecoder(value, PREFIX, value.length - PREFIX, decoder);
+    }
+
+    private double[] valuesOf(Record<Bytes, byte[]> record) throws IOException {
         double[] values = new double[header.numAttributes()];
-        for (int column = 0; column < values.length - 1; column++) {
-            values[column] = (Double) features.get(column);
+        if (jsonFields == null) {
+            features = featureReader.read(features, avro(record.value()));
+            for (int column = 0; column < values.length - 1; column++) {
+                values[column] = (Double) features.get(column);
+            }
+            return values;
         }
-        Instance row = new DenseInstance(1, values);
+        JsonNode fields = JSON.readTree(record.value());
+        for (int column = 0; column < jsonFields.length; column++) {
+            JsonNode field = fields.path(jsonFields[column]);
+            values[column] = field.isNumber() ? field.asDouble() : codes.computeIfAbsent(field.asText(), text -> codes.size());
+        }
+        values[jsonFields.length] = record.timestamp() / 3_600_000 % 24;
+        values[jsonFields.length + 1] = record.timestamp() / 86_400_000 % 7;
+        return values;
+    }
+
+    private void onFeatures(Record<Bytes, byte[]> record, RecordMetadata origin) throws IOException {
+        Instance row = new DenseInstance(1, valuesOf(record));
         row.setDataset(header);
         context.forward(record.withValue(predict(row, record.timestamp(), origin)));
         Integer early = earlyLabels.remove(record.key());
@@ -152,9 +187,11 @@ public class StreamsPeer implements Processor<Bytes, byte[], Bytes, byte[]> {
         }
     }
 
-    private void onLabel(Bytes key) throws IOException {
-        label = labelReader.read(label, decoder);
-        int truth = classes.indexOf(label.get(0).toString());
+    private void onLabel(Bytes key, byte[] value) throws IOException {
+        if (jsonFields == null) {
+            label = labelReader.read(label, avro(value));
+        }
+        int truth = classes.indexOf(jsonFields == null ? label.get(0).toString() : JSON.readTree(value).path("label").asText());
         Instance row = pending.remove(key);
         if (row == null) {
             earlyLabels.put(key, truth);
@@ -179,10 +216,20 @@ public class StreamsPeer implements Processor<Bytes, byte[], Bytes, byte[]> {
         Object[] fields = {
             sum > 0 ? classes.get(Utils.maxIndex(votes)) : null, probabilities, learned, time, origin.partition(), origin.offset()
         };
+        output.reset();
+        if (jsonFields != null) {
+            try (JsonGenerator json = JSON.createGenerator(output)) {
+                json.writeStartObject();
+                for (int index = 0; index < fields.length; index++) {
+                    json.writeObjectField(prediction.getSchema().getFields().get(index).name(), fields[index]);
+                }
+                json.writeEndObject();
+            }
+            return output.toByteArray();
+        }
         for (int index = 0; index < fields.length; index++) {
             prediction.put(index, fields[index]);
         }
-        output.reset();
         output.write(prefix);
         encoder = EncoderFactory.get().binaryEncoder(output, encoder);
         writer.write(prediction, encoder);
