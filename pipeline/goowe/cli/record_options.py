@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import fields
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
@@ -21,6 +22,20 @@ def _field_list(flag: str, purpose: str) -> Callable[..., Any]:
     return click.option(flag, multiple=True, metavar="FIELDS", callback=_split, help=text)
 
 
+def _message(_: click.Context, __: click.Parameter, given: str | None) -> str | None:
+    if given is None:
+        return None
+    from goowe.records.protobuf.descriptors import pack_message
+
+    path, colon, message = given.rpartition(":")
+    return pack_message(Path(path), message) if colon and not Path(given).exists() else pack_message(Path(given), "")
+
+
+def _proto(kind: str) -> Callable[..., Any]:
+    text = f"Read the {kind} as this Protobuf message, from a .proto file or a descriptor set."
+    return click.option(f"--{kind}-proto", metavar="FILE[:MESSAGE]", callback=_message, help=text)
+
+
 _options = bundle(
     click.option("--key-field", metavar="FIELD", help="Join on this field instead of the Kafka key."),
     click.option(
@@ -36,6 +51,13 @@ _options = bundle(
     _field_list("--numeric", "Fields that are numbers, whatever else they hold."),
     _field_list("--id", "Fields that are ids, each value with its own history. By default they are found."),
     _field_list("--text", "Fields that are free text. By default they are found."),
+    _proto("features"),
+    _proto("labels"),
+    click.option(
+        "--key-format",
+        type=click.Choice(["value", "bytes"]),
+        help="Whether Kafka keys join by their decoded value or by their bytes.  [default: value]",
+    ),
 )
 
 

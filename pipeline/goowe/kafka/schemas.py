@@ -1,4 +1,4 @@
-"""Where Avro schemas are published and found: NAME.schemas by fingerprint, or a registry by id."""
+"""Where schemas are published and found: NAME.schemas by fingerprint, or a registry by id."""
 
 import json
 import logging
@@ -85,7 +85,12 @@ class Schemas:
         return self._look_up(fp, "Kafka", fetch)
 
     def by_id(self, id: int, kind: str | None = None) -> RegisteredSchema | None:
-        subject = kind and f"{self._cluster.topic(kind)}-value"
+        if kind and kind.endswith(framing.KEYS):
+            if not self._cluster.registry:  # A key in binary can look like one with a prefix.
+                return None
+            subject: str | None = f"{self._cluster.topic(kind.removesuffix(framing.KEYS))}-key"
+        else:
+            subject = kind and f"{self._cluster.topic(kind)}-value"
         return self._from_registry((id, kind), lambda registry: registry.by_id(id, subject))
 
     def by_guid(self, guid: bytes) -> RegisteredSchema | None:

@@ -10,15 +10,22 @@ from goowe.limits import MAX_NAME_BYTES
 from goowe.records.cells import SPAN_BITS, Bytes, Longs
 from goowe.records.framing import BadRecord
 from goowe.records.registered import JSON, RegisteredSchema
+from goowe.values.envelopes import SCALED_DECIMAL, TIME_TYPES, is_change
+from goowe.values.kinds import TIME
 
 # A row of the table is an operation and two arguments:
 #   TIMESTAMP, TIME_OF_DAY: a multiplier and a divisor, which bring them to milliseconds.
 #   BYTES, UUID: the size, or -1 if the record gives it.   DECIMAL: the same, and the scale.
+#   OWN_SCALE, a decimal of Debezium's, whose scale comes first in each value: the same.
 #   ARRAY, MAP: the row of the items' type.
 #   RECORD, UNION, ENUM: the first and the count of their LINK rows.
 #   LINK: the row of a field's or a branch's type, and the span of a field's or a symbol's name.
-NULL, BOOLEAN, FLOAT, DOUBLE, STRING, BYTES, UUID, DECIMAL, LONG, TIMESTAMP, TIME_OF_DAY, ENUM = range(12)
-UNION, LINK, RECORD, ARRAY, MAP = range(12, 17)
+#   DELETE stands where a change event has no row.
+NULL, BOOLEAN, FLOAT, DOUBLE, STRING, BYTES, UUID, DECIMAL, OWN_SCALE, LONG, TIMESTAMP, TIME_OF_DAY = range(12)
+ENUM, DELETE, UNION, LINK, RECORD, ARRAY, MAP = range(12, 19)
+
+# A change event's row is NAMELESS, and its other fields have a name that the parser drops.
+NAMELESS, ENVELOPE = -1, "\0envelope"
 
 # Rows 0 and 1 of every table: a link to the schema's own type, and the one type that takes no bytes.
 ROOT, NOTHING = 0, 1
@@ -33,6 +40,9 @@ _TIMES = {
         for zone in ("", "local-")
         for power, unit in enumerate(("millis", "micros", "nanos"))
     },
+}
+_CONNECT_TIMES = {
+    name: (TIMESTAMP if kind == TIME else TIME_OF_DAY, *factors) for name, (kind, *factors) in TIME_TYPES.items()
 }
 
 
@@ -50,6 +60,7 @@ def compile_schema(registered: RegisteredSchema) -> Program | None:
         schema = orjson.loads(registered.text)
         compiler = _Compiler()
         compiler.rows[ROOT] = (LINK, compiler.add(schema, ""), 0)
+        compiler.unwrap(compiler.rows[ROOT][1], schema)
         return Program(np.array(compiler.rows, np.int64), np.frombuffer(bytes(compiler.text), np.uint8))
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         cause = f"{type(error).__name__}: {str(error)[:100]}"
@@ -80,7 +91,8 @@ class _Compiler:
         if kind in _PLAIN:
             return self._row(_PLAIN[kind])
         if kind in ("int", "long"):
-            return self._row(*_TIMES.get(schema.get("logicalType", ""), (LONG, 1, 1)))
+            plain = _CONNECT_TIMES.get(schema.get("connect.name", ""), (LONG, 1, 1))
+            return self._row(*_TIMES.get(schema.get("logicalType", ""), plain))
         if kind == "bytes":
             return self._bytes(schema, -1)
         if kind == "array":
@@ -91,6 +103,25 @@ class _Compiler:
             return self._define(schema, namespace)
         return self.named[f"{namespace}.{kind}" if f"{namespace}.{kind}" in self.named else kind]
 
+    def unwrap(self, row: int, schema: Any) -> None:
+        """If the record in this row is a Debezium change event, make its `after` stand for it."""
+        if self.rows[row][0] == UNION and len(records := [each for each in schema if each != "null"]) == 1:
+            self.unwrap(self.rows[self.rows[row][1] + schema.index(records[0])][1], records[0])
+        operation, first, count = self.rows[row]
+        if operation != RECORD or not is_change(names := [field["name"] for field in schema["fields"]]):
+            return
+        types = [link[1] for link in self.rows[first : first + count]]
+        after = names.index("after")
+        if count != len(names) or self.rows[types[after]][0] != UNION:
+            return
+        _, first, count = self.rows[types[after]]
+        branches = [link[1] for link in self.rows[first : first + count]]
+        if all(branch == NOTHING or self.rows[branch][0] == RECORD for branch in branches):
+            links = [(self._row(DELETE) if branch == NOTHING else branch, "") for branch in branches]
+            types[after] = self._row(UNION, *self._links(links))
+            self.rows[row] = (RECORD, *self._links([(each, ENVELOPE) for each in types]))
+            self.rows[self.rows[row][1] + after] = (LINK, types[after], NAMELESS)
+
     def _define(self, schema: dict[str, Any], namespace: str) -> int:
         name, namespace = schema["name"], schema.get("namespace", namespace)
         name = name if "." in name or not namespace else f"{namespace}.{name}"
@@ -100,6 +131,8 @@ class _Compiler:
             if not 0 <= (size := int(schema["size"])) < 2**31:
                 raise ValueError("a fixed type's size is out of range")
             row = self._bytes(schema, size) if size else NOTHING
+        elif name == SCALED_DECIMAL and [field["type"] for field in schema["fields"]] == ["int", "bytes"]:
+            row = self._row(OWN_SCALE, -1)
         else:
             row = self.named[name] = self._row(RECORD)
             inner = name.rpartition(".")[0]

@@ -9,6 +9,7 @@ from goowe.records.cells import INTEGER, MISSING, NUMBER, SPAN_BITS, TEXT, Bytes
 from goowe.records.sink import (
     BAD_AVRO,
     BAD_TEXT,
+    DELETED,
     FALSE_SPAN,
     NOT_A_RECORD,
     TOO_DEEP,
@@ -58,7 +59,7 @@ def _span(text: Bytes, at: int, end: int, size: int, operation: int) -> tuple[in
 
 
 @kernel(_nrt=False)
-def _decimal(text: Bytes, at: int, end: int, scale: int) -> tuple[int, int]:
+def read_decimal(text: Bytes, at: int, end: int, scale: int) -> tuple[int, int]:
     whole = -1 if at < end and text[at] >= 0x80 else 0
     while at < end and abs(whole) < 1 << 55:
         whole = whole << 8 | text[at]
@@ -100,9 +101,13 @@ def _scalar(text: Bytes, at: int, end: int, table: Longs, node: int, words: int)
         if not 0 <= number < second:
             return -BAD_AVRO, MISSING, 0
         return at, CATEGORY, table[first + number, 2] + words
+    if operation == op.OWN_SCALE:
+        at, second = _long(text, at, end)
+        if at < 0:
+            return at, MISSING, 0
     at, span = _span(text, at, end, -1 if operation == op.STRING else first, operation)
-    if operation == op.DECIMAL and at >= 0:
-        kind, bits = _decimal(text, span >> SPAN_BITS, at, second)
+    if operation >= op.DECIMAL and at >= 0:
+        kind, bits = read_decimal(text, span >> SPAN_BITS, at, second)
         return at, kind, bits
     return at, UUID_BYTES if operation == op.UUID else TEXT, span
 
@@ -120,6 +125,8 @@ def read_avro(sink: Sink, at: int, end: int, table: Longs, words: int, stack: Lo
                 return -at if at < 0 else BAD_AVRO
             node = table[table[node, 1] + branch, 1]
         operation = table[node, 0]
+        if operation == op.DELETE:
+            return DELETED
         if depth == 0 and (operation == op.ARRAY or (op.NULL < operation < op.RECORD and not bare)):
             return NOT_A_RECORD
         if operation >= op.RECORD:
@@ -161,7 +168,11 @@ def read_avro(sink: Sink, at: int, end: int, table: Longs, words: int, stack: Lo
         stack[top, LEFT] -= 1
         node, key = table[outer, 1], ~index
         if table[outer, 0] == op.RECORD:
-            node, key = table[node + index, 1], table[node + index, 2] + words
+            node, key = table[node + index, 1], table[node + index, 2]
+            if key == op.NAMELESS:
+                name = stack[top, NAME]
+                continue
+            key += words
         elif table[outer, 0] == op.MAP:
             at, key = _span(text, at, end, int64(-1), int64(op.STRING))
             if at < 0:

@@ -14,7 +14,9 @@ from goowe.records.arrow import flat_column
 from goowe.records.batches import cells_of_batch, typed_cells
 from goowe.records.cells import Cells, Longs, as_texts, span_text
 from goowe.records.dicts import cells_of_dicts
-from goowe.records.framing import SchemaLookup
+from goowe.records.framing import DELETED, SchemaLookup
+from goowe.records.keys import KeyReader, are_encoded, key_texts
+from goowe.records.readers import Topic
 from goowe.records.meaning import Values, hash_rows, interpret, numbers_to_times
 from goowe.records.options import DEFAULT_OPTIONS, DUE_FIELD, EVENT_TIME_FIELD, STEP_FIELD, RecordOptions
 from goowe.records.parse import TOMBSTONE, Parsed, Parser
@@ -76,6 +78,11 @@ class Decoded:
             self.values,
         )
 
+    @property
+    def deletes(self) -> list[int]:
+        """Those of the faults that are no one's fault."""
+        return [row for row, cause in self.faults.items() if cause == DELETED]
+
     def row_hashes(self) -> Longs:
         """Equal for feature records with the same names and values, in any format and any order."""
         assert self.cells is not None and self.values is not None, "These are labels, not features."
@@ -110,12 +117,14 @@ class Decoder:
             (options.label_field or "label", LABEL_FIELD),
             (None if options.label_field else options.target, TARGET),
         ]
-        self._features, self._labels = Parser(row_fields, options), Parser(label_fields, None)
+        self._features = Parser(Topic("features", options.features_proto), row_fields, options)
+        self._labels = Parser(Topic("labels", options.labels_proto), label_fields, None, bare=True)
+        self._feature_keys, self._label_keys = KeyReader("features", lookup), KeyReader("labels", lookup)
 
     def features(self, raw: RawRecords) -> Decoded:
         options = self._options
-        parsed = self._features.parse(raw.values, raw.headers, self._lookup)
-        keys = _keys(parsed) if options.key_field else self._kafka_keys(parsed, raw)
+        parsed = self._parse(self._features, raw)
+        keys = _keys(parsed) if options.key_field else self._kafka_keys(parsed, raw, self._feature_keys)
         own_times = _NO_TIMES
         if options.time_field or options.time_column:
             own_times = _times(parsed, TIME_FIELD, raw.times, options.time_field)
@@ -134,10 +143,11 @@ class Decoder:
 
     def labels(self, raw: RawRecords) -> Decoded:
         options = self._options
-        parsed = self._labels.parse(raw.values, raw.headers, self._lookup)
-        keys = self._kafka_keys(parsed, raw)
-        if self._label_key_field:
-            keys = _first_of(_keys(parsed), keys)
+        parsed = self._parse(self._labels, raw)
+        keys = _keys(parsed) if self._label_key_field else None
+        if keys is None or pc.min(pc.binary_length(keys)).as_py() == 0:
+            others = self._kafka_keys(parsed, raw, self._label_keys)
+            keys = others if keys is None else _first_of(keys, others)
         times = _times(parsed, TIME_FIELD, raw.times, options.label_time_field)
         faults = parsed.faults
         if self._only_class is None:
@@ -150,12 +160,23 @@ class Decoder:
             )
         else:
             if not self._label_key_field and not options.label_time_field:  # No field is needed.
-                faults = {row: cause for row, cause in faults.items() if cause == TOMBSTONE}
+                faults = {row: cause for row, cause in faults.items() if cause in (TOMBSTONE, DELETED)}
             labels = _without(pa.repeat(self._only_class, len(raw)), faults)
         return Decoded(keys, times, _steps(parsed), _in_order(faults), labels=labels)
 
-    def _kafka_keys(self, parsed: Parsed, raw: RawRecords) -> pa.BinaryArray:
+    def _parse(self, parser: Parser, raw: RawRecords) -> Parsed:
+        parsed = parser.parse(raw.values, raw.headers, self._lookup)
+        # Debezium follows each delete with a tombstone, whose key is a record. Any other may be a bug.
+        if rows := [row for row, cause in parsed.faults.items() if cause == TOMBSTONE]:
+            keys = pa.array([raw.keys[row] for row in rows], pa.binary())
+            deletes = np.array(rows)[are_encoded(keys, [raw.headers[row] for row in rows])]
+            parsed.faults.update(dict.fromkeys(deletes.tolist(), DELETED))
+        return parsed
+
+    def _kafka_keys(self, parsed: Parsed, raw: RawRecords, reader: KeyReader) -> pa.BinaryArray:
         keys = pa.array(raw.keys, pa.binary())
+        if self._options.key_format != "bytes":
+            keys = reader.read(keys, raw.headers)
         return _first_of(keys, _keys(parsed)) if self._options.key_column and not all(raw.keys) else keys
 
 
@@ -201,7 +222,7 @@ def join_keys(keys: pa.Array) -> pa.BinaryArray:
     )
     kind = np.broadcast_to(kind, len(keys)).astype(np.uint8)
     unnamed = np.empty(0, np.int32), kind, value.astype(np.int64), np.empty((0, 0), np.int64), text.copy()
-    return _key_texts(*interpret(Cells(_NO_TIMES, *unnamed)), slice(None))
+    return key_texts(*interpret(Cells(_NO_TIMES, *unnamed)), slice(None))
 
 
 def _in_order(faults: dict[int, str]) -> dict[int, str]:
@@ -218,14 +239,7 @@ def _texts(parsed: Parsed, special: int) -> pa.BinaryArray:
 
 
 def _keys(parsed: Parsed) -> pa.BinaryArray:
-    return _key_texts(parsed.cells, parsed.values, parsed.special(KEY_FIELD))
-
-
-def _key_texts(cells: Cells, values: Values, part: slice) -> pa.BinaryArray:
-    """A whole number is its digits, however it is spelled."""
-    is_whole = values.kind[part] == INTEGER
-    kind = np.where(is_whole, np.uint8(INTEGER), cells.kind[part])
-    return as_texts(kind, np.where(is_whole, values.token[part], cells.value[part]), cells.text)
+    return key_texts(parsed.cells, parsed.values, parsed.special(KEY_FIELD))
 
 
 def _steps(parsed: Parsed) -> Longs:

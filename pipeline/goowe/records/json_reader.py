@@ -32,12 +32,12 @@ CLOSER, NAME, DONE = range(3)
 
 
 @kernel(_nrt=False, forceinline=True)
-def _peek(text: Bytes, at: int, end: int) -> int:
+def peek(text: Bytes, at: int, end: int) -> int:
     return int64(text[np.uint64(at)]) if at < end else -1
 
 
 @kernel(_nrt=False)
-def _skip_space(text: Bytes, at: int, end: int) -> int:
+def skip_space(text: Bytes, at: int, end: int) -> int:
     while at < end:
         byte = text[np.uint64(at)]
         if byte > SPACE or not (byte == SPACE or byte == 9 or byte == 10 or byte == 13):
@@ -91,13 +91,13 @@ def _unescape(text: Bytes, at: int, end: int, to: int) -> tuple[int, int]:
 @kernel(_nrt=False)
 def _string(text: Bytes, at: int, end: int) -> tuple[int, int]:
     """The position after the string that opens at `at`, and its span. Escapes are undone in place."""
-    if _peek(text, at, end) != QUOTE:
+    if peek(text, at, end) != QUOTE:
         return -BAD_JSON, 0
     at += 1
     start = to = at
     high_bits = 0
     while at >= 0:
-        byte = _peek(text, at, end)
+        byte = peek(text, at, end)
         if byte == QUOTE:
             if high_bits >= 0x80 and not is_utf8(text, start, to):
                 return -BAD_TEXT, 0
@@ -117,12 +117,12 @@ def _string(text: Bytes, at: int, end: int) -> tuple[int, int]:
 @kernel(_nrt=False)
 def _number_or_word(text: Bytes, start: int, end: int) -> tuple[int, int, int]:
     """The position after the value, and its cell's kind and bits."""
-    negative = _peek(text, start, end) == MINUS
+    negative = peek(text, start, end) == MINUS
     first = start + negative
     at = _skip_digits(text, first, end)
     if at == first:
         word = 0
-        while at < first + 8 and 97 <= _peek(text, at, end) | LOWER_CASE <= 122:
+        while at < first + 8 and 97 <= peek(text, at, end) | LOWER_CASE <= 122:
             word = word << 8 | text[at]
             at += 1
         if word == INFINITY or (not negative and (word in (NULL, NAN))):
@@ -132,11 +132,11 @@ def _number_or_word(text: Bytes, start: int, end: int) -> tuple[int, int, int]:
         return -BAD_JSON, MISSING, 0
     whole_end = at
     sound = text[first] != ZERO or at == first + 1
-    if _peek(text, at, end) == POINT:
+    if peek(text, at, end) == POINT:
         at = _skip_digits(text, at + 1, end)
         sound &= at > whole_end + 1
-    if _peek(text, at, end) | LOWER_CASE == LETTER_E:
-        sign = _peek(text, at + 1, end)
+    if peek(text, at, end) | LOWER_CASE == LETTER_E:
+        sign = peek(text, at + 1, end)
         exponent = at + 1 + (sign in (PLUS, MINUS))
         at = _skip_digits(text, exponent, end)
         sound &= at > exponent
@@ -157,9 +157,9 @@ def _number_or_word(text: Bytes, start: int, end: int) -> tuple[int, int, int]:
 def _plain_text(text: Bytes, start: int, end: int) -> tuple[int, int, int]:
     """A bare value with no quotes. Whether it spells a number is settled with the class's name."""
     at, kind, value = _number_or_word(text, start, end)
-    if at >= 0 and _skip_space(text, at, end) == end:
+    if at >= 0 and skip_space(text, at, end) == end:
         return at, kind, value
-    while end > start and _skip_space(text, end - 1, end) == end:
+    while end > start and skip_space(text, end - 1, end) == end:
         end -= 1
     for at in range(start, end):
         if text[at] < SPACE:
@@ -176,8 +176,8 @@ def read_json(sink: Sink, at: int, end: int, stack: Longs, bare: bool) -> int:
     name = depth = int64(0)
     is_record = True
     while True:
-        at = _skip_space(text, at, end)
-        byte = _peek(text, at, end)
+        at = skip_space(text, at, end)
+        byte = peek(text, at, end)
         if depth == 0 and byte != OPEN_OBJECT:
             if byte == OPEN_ARRAY:
                 return NOT_A_RECORD
@@ -202,26 +202,26 @@ def read_json(sink: Sink, at: int, end: int, stack: Longs, bare: bool) -> int:
                 return -at if at < 0 else NOT_A_RECORD
             emit(sink, name, kind, value)
 
-        at = _skip_space(text, at, end)
-        while depth and _peek(text, at, end) == stack[depth - 1, CLOSER]:
+        at = skip_space(text, at, end)
+        while depth and peek(text, at, end) == stack[depth - 1, CLOSER]:
             depth -= 1
-            at = _skip_space(text, at + 1, end)
+            at = skip_space(text, at + 1, end)
         if depth == 0:
             return 0 if at == end else BAD_JSON
 
         top = depth - 1
         if stack[top, DONE]:
-            if _peek(text, at, end) != COMMA:
+            if peek(text, at, end) != COMMA:
                 return BAD_JSON
-            at = _skip_space(text, at + 1, end)
+            at = skip_space(text, at + 1, end)
         key = ~stack[top, DONE]
         stack[top, DONE] += 1
         if stack[top, CLOSER] == CLOSE_OBJECT:
             at, key = _string(text, at, end)
             if at < 0:
                 return -at
-            at = _skip_space(text, at, end)
-            if _peek(text, at, end) != COLON:
+            at = skip_space(text, at, end)
+            if peek(text, at, end) != COLON:
                 return BAD_JSON
             at += 1
         name = child(sink, stack[top, NAME], key)

@@ -12,6 +12,9 @@ STEP_FIELD, DUE_FIELD, EVENT_TIME_FIELD = "_step", "_due", "_time"
 SELECTORS = ("drop", "nominal", "numeric", "id", "text")
 _KINDS = SELECTORS[1:]
 
+# How the topics are encoded says nothing of what a model has learned, so a pipeline may change it.
+_ENCODINGS = ("features_proto", "labels_proto", "key_format")
+
 # The column of a model's file that stands in for each option.
 _COLUMNS = {
     "key_field": "key_column",
@@ -45,6 +48,9 @@ class RecordOptions:
     label_time_column: str | None = None
     id: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
+    features_proto: str | None = None  # A Protobuf message and its types, as `pack_message` gives them.
+    labels_proto: str | None = None
+    key_format: str | None = None  # "bytes", or else Kafka keys join by their decoded value.
 
     def __post_init__(self) -> None:
         # Equal choices compare equal, whatever their order and after a trip through JSON.
@@ -99,10 +105,13 @@ class RecordOptions:
             given |= {"label_as": self.label_as, "label_field": self.label_field}
         return replace(stored, **given)
 
+    def encodings_over(self, stored: "RecordOptions") -> "RecordOptions":
+        return replace(stored, **{name: getattr(self, name) for name in _ENCODINGS if getattr(self, name)})
+
     def differences(self, stored: "RecordOptions") -> list[str]:
         """A sentence for each of these options that changes what a model's spec says."""
         merged, said = self.over(stored), []
-        for name in (field.name for field in fields(self)):
+        for name in (field.name for field in fields(self) if field.name not in _ENCODINGS):
             new, old = getattr(merged, name), getattr(stored, name)
             old = old or (getattr(stored, _COLUMNS[name]) if name in _COLUMNS else old)
             if getattr(self, name) and new != old:

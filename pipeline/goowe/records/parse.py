@@ -6,12 +6,13 @@ from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from goowe.limits import MAX_FEATURES, MAX_FIELDS, MAX_NAME_BYTES, MAX_NESTING, MAX_RECORD_BYTES
 from goowe.native.jit import kernel
-from goowe.records import framing
+from goowe.records import envelopes
 from goowe.records import sink as codes
-from goowe.records.avro_program import Program, compile_schema
+from goowe.records.avro_program import ENVELOPE
 from goowe.records.avro_reader import read_avro
 from goowe.records.cells import (
     EMPTY_HASH,
@@ -34,10 +35,14 @@ from goowe.records.cells import (
     int64,
     offsets_and_bytes,
 )
-from goowe.records.framing import BadRecord, SchemaLookup
+from goowe.records.framing import DELETED, SchemaLookup
+from goowe.records.logical import apply_schemas
+from goowe.records.protobuf.reader import PROTOBUF, STACK_SHAPE, read_protobuf
+from goowe.records.readers import JSON, UNREADABLE, Bodies, Linker, Topic
+from goowe.values.envelopes import DELETED_FIELD
 from goowe.records.json_reader import read_json
 from goowe.records.meaning import Values, interpret
-from goowe.records.options import RecordOptions
+from goowe.records.options import DEFAULT_OPTIONS, RecordOptions
 from goowe.records.raw import Headers
 from goowe.records.sink import CELLS, CULPRIT, DROPPED, FAULT, NAMES, RESERVED, ROW, SPECIALS, WORDS, Sink
 from goowe.values import Selector, quote
@@ -49,18 +54,18 @@ CAUSES = {
     codes.TOO_DEEP: TOO_DEEP,
     codes.TOO_WIDE: f"The record has more than {MAX_FIELDS} fields and items.",
     codes.REPEATED: codes.REPEATED_CAUSE,
-    codes.NOT_A_RECORD: "The value is not a JSON object or an Avro record.",
-    codes.BAD_JSON: "The value is not valid JSON, nor Avro with a schema id.",
+    codes.NOT_A_RECORD: "The value is not a JSON object, an Avro record or a Protobuf message.",
+    codes.BAD_JSON: "The value is not valid JSON, nor Avro or Protobuf with a schema id.",
     codes.BAD_TEXT: "The value holds bytes that are not UTF-8 text.",
     codes.TRUNCATED: "The Avro record is truncated.",
     codes.TRAILING: "The Avro record has trailing bytes.",
     codes.BAD_AVRO: "The Avro record does not fit its schema: a length, count or index is out of range.",
+    codes.TOO_SPARSE: "The Protobuf record has far more fields that are left at zero than it has bytes.",
+    codes.DELETED: DELETED,
 }
 
-# In place of the first row of an Avro program.
-JSON, UNREADABLE = -1, -2
-
-_prefix_size = kernel(_nrt=False)(framing.prefix_size)
+_CELLS_FULL = -1
+_FIELDS_PER_BYTE = 16  # An absent field of Protobuf takes no bytes, so a small record could fill the memory.
 
 
 class Parsed(NamedTuple):
@@ -74,58 +79,71 @@ class Parsed(NamedTuple):
         return slice(role * rows, (role + 1) * rows)
 
 
-class _Batch(NamedTuple):
-    starts: Longs  # Where each record's body starts, after any prefix.
-    ends: Longs
-    group: Longs  # Each record's row of `readers`.
-    readers: Longs  # Rows of a program's first row in `table`, and the place of its text.
-    table: Longs
-
-
 class Parser:
-    """Reads one topic. `specials` are fields and their roles. Without `options`, no field is a feature."""
+    """Reads one topic. `specials` are fields and their roles.
 
-    def __init__(self, specials: Sequence[tuple[str | None, int]], options: RecordOptions | None) -> None:
+    With `bare`, a single value may stand for a record. Without `options`, no field is a feature.
+    """
+
+    def __init__(
+        self,
+        topic: Topic,
+        specials: Sequence[tuple[str | None, int]] = (),
+        options: RecordOptions | None = DEFAULT_OPTIONS,
+        bare: bool = False,
+    ) -> None:
         rules = [(name, 1 << role) for name, role in specials if name is not None]
+        rules += [(ENVELOPE, DROPPED), (DELETED_FIELD, 1 << codes.IS_DELETED)]
         if options is not None:
             rules += [(name, RESERVED) for name in options.reserved]
             rules += [(name, DROPPED) for name in Selector(options.drop).parts]
         self._rules = np.array([(hash_text(name), role) for name, role in rules], np.int64).reshape(-1, 2)
         self._root_role = DROPPED | 1 << codes.LABEL_FIELD if options is None else 0
-        self._options, self._kind = options, "labels" if options is None else "features"
+        self._topic, self._options, self._bare = topic, options, bare
         self._is_feature: dict[int, bool] = {}
         self._names_needed = 0
 
     def parse(
-        self, records: Sequence[bytes | None], headers: Sequence[Headers], lookup: SchemaLookup | None
+        self, records: Sequence[bytes | None] | pa.Array, headers: Sequence[Headers], lookup: SchemaLookup | None
     ) -> Parsed:
-        array = pa.array(records, pa.large_binary())
+        is_arrow = isinstance(records, pa.Array)
+        array = pc.cast(records, pa.large_binary()) if is_arrow else pa.array(records, pa.large_binary())
         offsets, data = offsets_and_bytes(array)
-        offsets += len(WORDS)
         text = np.concatenate([np.frombuffer(WORDS, np.uint8), data])
-        starts, group, frames = _find_frames(text, offsets, records, headers)
-        readers, table, words, faults = self._link(frames, group, lookup, len(text))
-        batch = _Batch(starts, offsets[1:], group, readers, table)
+        linker = Linker(text, offsets + len(WORDS), self._topic, lookup)
+        bodies, faults = linker.link(headers), linker.faults
+        schemas = _unwrap(text, bodies)
 
-        rows, names = len(records), max(2 * MAX_FEATURES, 1 << self._names_needed.bit_length())
+        # A value that is not missing takes a byte of its record or more, but for the zeros of Protobuf.
+        rows, names = len(array), max(2 * MAX_FEATURES, 1 << self._names_needed.bit_length())
+        cell_count = MAX_FIELDS + 8 * len(text) if linker.spare_text else min(len(text), rows * MAX_FIELDS)
         cell_starts, found = np.empty(rows + 1, np.int64), np.zeros((rows, 2), np.int64)
-        stack = np.empty((MAX_NESTING, 4), np.int64)
+        stack = np.empty(STACK_SHAPE, np.int64)
         while True:
-            sink = self._sink(np.concatenate([text, *words]), rows, names)
-            if _read_batch(sink, batch, stack, self._root_role != 0, cell_starts, found):
+            sink = self._sink(linker, bodies, cell_count, names)
+            if not (full := _read_batch(sink, bodies, stack, self._bare, cell_starts, found)):
                 break
-            names *= 4
+            if full == codes.NAMES_FULL:
+                names *= 4
+            else:
+                cell_count = 4 * cell_count + MAX_FIELDS
 
         cells = _finish(sink, cell_starts)
         self._names_needed = len(cells.names)
+        if schemas is not None:
+            faults |= apply_schemas(cells, schemas)
         for row in found[:, 0].nonzero()[0].tolist():
             name = dotted_name(cells.names, cells.text, found[row, 1])
             faults[row] = CAUSES[found[row, 0]].format(quote(name))
         if array.null_count:
-            faults |= {row: TOMBSTONE for row, record in enumerate(records) if record is None}
+            faults |= dict.fromkeys(np.flatnonzero(array.is_null().to_numpy(False)).tolist(), TOMBSTONE)
         if self._options is not None and self._options.drop:
             self._drop_selected(cells, self._options)
-        return Parsed(*interpret(cells), faults)
+        parsed = Parsed(*interpret(cells), faults)
+        marks = parsed.special(codes.IS_DELETED)
+        if cells.kind[marks].any():
+            faults |= dict.fromkeys(np.flatnonzero(parsed.values.number[marks] == 1).tolist(), DELETED)
+        return parsed
 
     def _drop_selected(self, cells: Cells, options: RecordOptions) -> None:
         """The readers skip the fields that are named exactly. This drops those that a pattern selects."""
@@ -142,81 +160,29 @@ class Parser:
             first = cells.starts[0]
             cells.kind[first:][dropped[cells.name[first:]]] = MISSING
 
-    def _link(
-        self, frames: list[bytes | None], group: Longs, lookup: SchemaLookup | None, text_size: int
-    ) -> tuple[Longs, Longs, list[Bytes], dict[int, str]]:
-        """Put the programs of the batch's schemas end to end."""
-        readers, tables, words, causes = [], [np.empty((0, 3), np.int64)], [], {}
-        table_size = 0
-        for index, frame in enumerate(frames):
-            try:
-                program = None if frame is None or lookup is None else self._program(frame, lookup)
-            except BadRecord as fault:
-                causes[index] = str(fault)
-                readers.append((UNREADABLE, 0))
-                continue
-            readers.append((JSON if program is None else table_size, text_size << SPAN_BITS))
-            if program is not None:
-                tables.append(program.table)
-                words.append(program.text)
-                table_size += len(program.table)
-                text_size += len(program.text)
-        faults = {row: causes[i] for row, i in enumerate(group.tolist()) if i in causes} if causes else {}
-        return np.array(readers, np.int64).reshape(-1, 2), np.concatenate(tables), words, faults
-
-    def _program(self, frame: bytes, lookup: SchemaLookup) -> Program | None:
-        return compile_schema(framing.schema_of_frame(frame, lookup, self._kind))
-
-    def _sink(self, text: Bytes, rows: int, name_count: int) -> Sink:
-        # Every value that is not missing takes a byte of its record or more.
+    def _sink(self, linker: Linker, bodies: Bodies, cell_count: int, name_count: int) -> Sink:
+        text, rows = np.concatenate([*linker.texts, np.empty(linker.spare_text, np.uint8)]), len(bodies.ends)
         specials = SPECIALS * rows
-        size = specials + (0 if self._root_role else min(len(text), rows * MAX_FIELDS))
+        size = specials + (0 if self._root_role else cell_count)
         name, kind, value = np.empty(size, np.int32), np.empty(size, np.uint8), np.empty(size, np.int64)
-        kind[:specials] = value[:specials] = 0
+        name[:specials] = kind[:specials] = value[:specials] = 0
         names = np.empty((name_count, NAME_COLUMNS), np.int64)
         names[0] = (EMPTY_HASH, 0, 0, 0, self._root_role, -1)
-        state = np.array([specials, 1, 0, rows, 0, 0, 0, 0, SCATTER], np.int64)
+        state = np.array([specials, 1, 0, rows, 0, 0, 0, 0, SCATTER, len(text) - linker.spare_text], np.int64)
         return Sink(text, name, kind, value, names, np.zeros(2 * name_count, np.int32), self._rules, state)
 
 
-def _find_frames(
-    text: Bytes, offsets: Longs, records: Sequence[bytes | None], headers: Sequence[Headers]
-) -> tuple[Longs, Longs, list[bytes | None]]:
-    """Where each body starts, and each record's index in the list of distinct schema ids (None for none)."""
-    starts, group = np.empty(len(records), np.int64), np.empty(len(records), np.int64)
-    if _hash_prefixes(text, offsets, starts, group) > 1:
-        _, firsts, group = np.unique(group, return_index=True, return_inverse=True)
-    else:
-        group[:] = 0
-        firsts = group[:1]
-    frames = [text[offsets[row] : starts[row]].tobytes() or None for row in firsts.tolist()]
-    if not any(headers):
-        return starts, group, frames
-    # A header comes first, and then what looks like a prefix is part of the body.
-    in_headers = list(map(framing.header_frame, headers))
-    distinct: dict[bytes | None, int] = {}
-    chosen = (own or frames[index] for own, index in zip(in_headers, group.tolist(), strict=True))
-    group = np.array([distinct.setdefault(frame, len(distinct)) for frame in chosen], np.int64)
-    return np.where(list(map(bool, in_headers)), offsets[:-1], starts), group, list(distinct)
+def _unwrap(text: Bytes, bodies: Bodies) -> Longs | None:
+    """Narrows the bodies of JSON to what their envelopes hold. Returns their Connect schemas, if any."""
+    schemas, spans = np.zeros(len(bodies.ends), np.int64), np.empty(envelopes.WORD_COUNT, np.int64)
+    is_json = (bodies.readers[bodies.group, 0] == JSON).view(np.uint8)
+    found = envelopes.unwrap(text, bodies.starts, bodies.ends, is_json, schemas, spans)
+    return schemas if found and schemas.any() else None
 
 
 @kernel(_nrt=False)
-def _hash_prefixes(text: Bytes, offsets: Longs, starts: Longs, hashes: Longs) -> int:
-    """Returns the count of runs of records with the same prefix."""
-    runs = 0
-    for row in range(len(starts)):
-        at, size = offsets[row], offsets[row + 1] - offsets[row]
-        if size:
-            size = min(size, _prefix_size(text[at], text[at + min(size - 1, 1)]))
-        starts[row] = at + size
-        hashes[row] = hash_span(text, at << SPAN_BITS | size, int64(EMPTY_HASH))
-        runs += row == 0 or hashes[row] != hashes[row - 1]
-    return runs
-
-
-@kernel(_nrt=False)
-def _read_batch(sink: Sink, batch: _Batch, stack: Longs, bare: bool, starts: Longs, faults: Longs) -> bool:
-    """Returns False if the table of names is too small."""
+def _read_batch(sink: Sink, batch: Bodies, stack: Longs, bare: bool, starts: Longs, faults: Longs) -> int:
+    """Returns 0, or which of the sink's tables is too small."""
     state = sink.state
     for row in range(len(batch.ends)):
         starts[row] = state[CELLS]
@@ -225,14 +191,24 @@ def _read_batch(sink: Sink, batch: _Batch, stack: Longs, bare: bool, starts: Lon
         at, end = batch.starts[row], batch.ends[row]
         first, words = batch.readers[batch.group[row], 0], batch.readers[batch.group[row], 1]
         fault = 0
-        if end - at > MAX_RECORD_BYTES:
+        if at == envelopes.DELETED:
+            fault = codes.DELETED
+        elif end - at > MAX_RECORD_BYTES:
             fault = codes.TOO_LARGE
         elif first == JSON:
             fault = read_json(sink, at, end, stack, bare)
+        elif first != UNREADABLE and batch.table[first, 0] == PROTOBUF:
+            most = min(MAX_FIELDS, 2 * MAX_FEATURES + _FIELDS_PER_BYTE * (end - at))
+            # Room for this record's cells, and for those of the later records in other formats.
+            if not sink.names[0, ROLE] and len(sink.kind) - state[CELLS] < most + len(sink.text):
+                return _CELLS_FULL
+            state[codes.FIELDS] = MAX_FIELDS - most
+            fault = read_protobuf(sink, at, end, batch.table[first:], words, stack, bare)
+            fault = codes.TOO_SPARSE if fault == codes.TOO_WIDE and most < MAX_FIELDS else fault
         elif first != UNREADABLE:
             fault = read_avro(sink, at, end, batch.table[first:], words, stack, bare)
         if fault == codes.NAMES_FULL:
-            return False
+            return fault
         if fault:  # Nothing that was read of a broken record can be trusted.
             for special in range(SPECIALS):
                 sink.kind[special * len(batch.ends) + row] = 0
@@ -240,7 +216,7 @@ def _read_batch(sink: Sink, batch: _Batch, stack: Longs, bare: bool, starts: Lon
         if faults[row, 0]:
             state[CELLS] = starts[row]
     starts[len(batch.ends)] = state[CELLS]
-    return True
+    return 0
 
 
 def _finish(sink: Sink, starts: Longs) -> Cells:

@@ -10,15 +10,15 @@ import orjson
 
 from goowe.limits import MAX_FIELDS
 from goowe.records import framing
-from goowe.records.framing import BadRecord, SchemaLookup
+from goowe.records.framing import BadRecord, Frame, SchemaLookup
 from goowe.records.raw import Headers
-from goowe.records.registered import JSON, RegisteredSchema
+from goowe.records.registered import JSON, PROTOBUF, RegisteredSchema
 
 _PRIMITIVES = ("null", "boolean", "int", "long", "float", "double", "bytes", "string")
 
 
 def read_value(value: bytes | None, headers: Headers | None, lookup: SchemaLookup) -> Any:
-    """One Avro or JSON value; None for a tombstone. Raises BadRecord if it is neither."""
+    """One value, in any format; None for a tombstone. Raises BadRecord if it cannot be read."""
     (record,) = read_values([value], [headers], lookup)
     if isinstance(record, BadRecord):
         raise record
@@ -32,7 +32,7 @@ def read_values(
     kind: str | None = None,
 ) -> list[Any]:
     """As `read_value` for each, but a value that cannot be read gives its BadRecord in its place."""
-    schemas: dict[bytes, Any] = {b"": None}
+    schemas: dict[Frame, Any] = {Frame(b""): None}
     records: list[Any] = []
     for value, own_headers in zip(values, headers, strict=True):
         if value is None:
@@ -41,11 +41,13 @@ def read_values(
         frame, size = framing.header_frame(own_headers) if own_headers else None, 0
         if not frame:
             size = framing.prefix_size(value[0], value[1]) if len(value) > 1 else 0
-            frame = value[:size]
+            frame = Frame(value[:size])
         try:
             if frame not in schemas:
                 schemas[frame] = _parse(framing.schema_of_frame(frame, lookup, kind))
-            records.append(_read(value[size:], schemas[frame]))
+            schema, body = schemas[frame], value[size:]
+            is_protobuf = isinstance(schema, RegisteredSchema)
+            records.append(_read_message(body, schema, frame.indexes) if is_protobuf else _read(body, schema))
         except BadRecord as fault:
             records.append(fault)
     return records
@@ -55,6 +57,8 @@ def read_values(
 def _parse(schema: RegisteredSchema) -> Any:
     if schema.type == JSON:
         return None
+    if schema.type == PROTOBUF:
+        return schema
     try:
         parsed = fastavro.parse_schema(orjson.loads(schema.text))
         _require_bounded(parsed, {})
@@ -88,6 +92,13 @@ def _require_bounded(schema: Any, named: dict[str, tuple[int, bool]]) -> tuple[i
         raise ValueError(f"it has more than {MAX_FIELDS} fields")
     takes_bytes = kind == "enum" or schema.get("size", 0) > 0 or any(some for _, some in parts)
     return named.setdefault(schema["name"], (size, takes_bytes))
+
+
+def _read_message(body: bytes, schema: RegisteredSchema, indexes: bytes | None) -> Any:
+    from goowe.records.protobuf.messages import registered_type
+
+    size = framing.indexes_size(body) if indexes is None else 0
+    return registered_type(schema, framing.message_indexes(indexes or body[:size])).to_python(body[size:])
 
 
 def _read(body: bytes, schema: Any) -> Any:

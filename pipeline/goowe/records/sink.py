@@ -1,4 +1,4 @@
-"""Where the Avro and JSON readers put what they find. Naming, roles and limits are settled here, once."""
+"""Where the readers put what they find. Naming, roles and limits are settled here, once."""
 
 from typing import NamedTuple
 
@@ -30,9 +30,9 @@ DIGITS, UUID_BYTES = 254, 255
 
 # A name's ROLE has one bit for each special field that it is, one if it lies in a dropped field, and one if
 # it is no feature for another reason. A row may have a due time, and a label the name of its model's target.
-KEY_FIELD, TIME_FIELD, STEP, LABEL_FIELD, DUE = range(5)
+KEY_FIELD, TIME_FIELD, STEP, LABEL_FIELD, DUE, IS_DELETED = range(6)
 TARGET = DUE
-SPECIALS = 5
+SPECIALS = 6
 DROPPED, RESERVED = 1 << SPECIALS, 2 << SPECIALS
 
 # Why a record is refused. A reader returns the negative of one in place of a position.
@@ -49,11 +49,13 @@ DROPPED, RESERVED = 1 << SPECIALS, 2 << SPECIALS
     TRUNCATED,
     TRAILING,
     BAD_AVRO,
-) = range(12)
+    TOO_SPARSE,
+    DELETED,
+) = range(14)
 REPEATED_CAUSE = "The field {} appears twice."
 
 # The entries of Sink.state.
-CELLS, NAMES, ROW, ROWS, FIELDS, LAST_NAME, FAULT, CULPRIT, SCATTER = range(9)
+CELLS, NAMES, ROW, ROWS, FIELDS, LAST_NAME, FAULT, CULPRIT, SCATTER, TEXT_END = range(10)
 
 # The text buffer starts with these two words.
 WORDS = b"falsetrue"
@@ -156,6 +158,7 @@ def emit(sink: Sink, name: int, kind: int, value: int) -> None:
         for special in range(SPECIALS):
             if role >> special & 1:
                 cell = special * state[ROWS] + state[ROW]
+                sink.name[cell] = name
                 sink.kind[cell] = kind
                 sink.value[cell] = value
     else:

@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
+from goowe.values.envelopes import unwrapped
 from goowe_replay.arrays import is_exact
 from goowe_replay.errors import SourceError
 from goowe_replay.files.input import Input, excerpt
@@ -106,6 +107,8 @@ class JsonLines(FormatReader):
     def _parse_any(self, block: bytes) -> Iterator[pa.RecordBatch]:
         lines = [line for line in block.splitlines() if line.strip()]
         records = [self._parse_line(line, row) for row, line in enumerate(lines, self._rows_done + 1)]
+        records = [record for record in records if record is not None]
+        self._rows_done += len(lines) - len(records)
         self._first_keys = self._first_keys or set(next(filter(None, records), ()))
         for batch in batches_of(records) if records else ():
             self._record = _merged(self._record, pa.struct(batch.schema))
@@ -113,7 +116,8 @@ class JsonLines(FormatReader):
             yield batch
 
     @staticmethod
-    def _parse_line(line: bytes, row: int) -> dict[str, Any]:
+    def _parse_line(line: bytes, row: int) -> dict[str, Any] | None:
+        """None for a delete."""
         text = line.decode()
         try:
             record = json.loads(text)
@@ -124,6 +128,11 @@ class JsonLines(FormatReader):
             raise SourceError(
                 f"data row {row:,} is not one JSON object on one line ({cause}): {excerpt(text)}."
             ) from None
+        try:
+            if isinstance(record, dict) and (record := unwrapped(record)) is None:
+                return None
+        except (ValueError, OverflowError, RecursionError):
+            raise SourceError(f"data row {row:,} does not fit its Kafka Connect schema.") from None
         if not isinstance(record, dict):
             raise SourceError(f"data row {row:,} is not a JSON object: {excerpt(text)}.")
         return record

@@ -1,0 +1,153 @@
+"""Records and keys as Kafka Connect and Debezium write them."""
+
+import json
+import random
+from base64 import b64encode
+from uuid import UUID
+
+import pytest
+
+from goowe.records.framing import DELETED, KEY_SCHEMA_HEADER
+from goowe.records.parse import TOMBSTONE
+from goowe.values import plain
+from goowe.values.envelopes import unwrapped
+from tests.records.support import Registry, avro_body, features, flatten, labels, record_of, rows
+
+SOURCE = {"connector": "postgresql", "table": "payments", "lsn": 33}
+
+
+def struct(**fields):
+    return {"type": "struct", "optional": False, "fields": [t | {"field": n} for n, t in fields.items()]}
+
+
+def change(op, after, before=None):
+    return {"before": before, "after": after, "source": SOURCE, "op": op, "ts_ms": 1, "transaction": None}
+
+
+def base_64(number):
+    return b64encode(number.to_bytes(3, signed=True)).decode()
+
+
+ROW_SCHEMA = struct(
+    id={"type": "int64"},
+    amount={"type": "bytes", "name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "2"}},
+    rate=struct(scale={"type": "int32"}, value={"type": "bytes"})
+    | {"name": "io.debezium.data.VariableScaleDecimal"},
+    day={"type": "int32", "name": "io.debezium.time.Date"},
+    at={"type": "int64", "name": "io.debezium.time.MicroTimestamp"},
+    note={"type": "string"},
+)
+CHANGE_SCHEMA = struct(before=ROW_SCHEMA, after=ROW_SCHEMA, op={"type": "string"})
+WRITTEN = {
+    **{"id": 7, "amount": base_64(-1250), "rate": {"scale": 1, "value": base_64(15)}},
+    **{"day": 19_753, "at": 1_706_693_400_000_000, "note": 'a "}" \\'},
+}
+ROW = WRITTEN | {"amount": -12.5, "rate": 1.5, "day": 19_753 * 86_400_000, "at": 1_706_693_400_000}
+EVENTS = [
+    ({"schema": ROW_SCHEMA, "payload": WRITTEN}, ROW),
+    ({"payload": change("r", WRITTEN), "schema": CHANGE_SCHEMA}, ROW),
+    ({"schema": CHANGE_SCHEMA, "payload": change("d", None, WRITTEN)}, DELETED),
+    ({"schema": None, "payload": {"id": 1}}, {"id": 1}),
+    ({"schema": None, "payload": None}, DELETED),
+    (change("c", {"id": 1}), {"id": 1}),
+    (change("u", {"id": 2}, {"id": 1}), {"id": 2}),
+    (change("d", None, {"id": 1}), DELETED),
+    ({"op": "t", "source": SOURCE}, DELETED),
+    ({"id": 1, "__deleted": "false"}, {"id": 1}),
+    ({"id": 1, "__deleted": "true"}, DELETED),
+]
+LOOKALIKES = [
+    {"schema": "v2", "payload": {"id": 1}},
+    {"schema": {"type": "loan"}, "payload": 3},
+    {"before": 10, "after": 12, "op": "u"},
+    {"before": {"a": 1}, "after": {"a": 2}, "op": "transfer"},
+    change("c", {"id": 1}) | {"user": "u"},
+]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_envelopes_are_unwrapped_and_records_that_resemble_them_are_not(indent):
+    records, expected = zip(*EVENTS, *((each, flatten(each)) for each in LOOKALIKES), strict=True)
+    assert rows(features([json.dumps(each, indent=indent).encode() for each in records])) == list(expected)
+    in_files = [flatten(plain(row)) if (row := unwrapped(each)) else DELETED for each in records]
+    assert in_files == list(expected)
+
+
+def test_a_mangled_envelope_harms_no_other_record():
+    rng, sound = random.Random(3), json.dumps(EVENTS[1][0]).encode()
+    values = []
+    for _ in range(2000):
+        at = rng.randrange(len(sound))
+        values += [sound[:at] + rng.choice([b"", bytes([rng.choice(b'"{}[],:\\0')]) + sound[at + 1 :]]), sound]
+    assert rows(features(values))[1::2] == [ROW] * 2000
+    broken = {"schema": ROW_SCHEMA, "payload": WRITTEN | {"amount": "12.50"}}
+    assert "'amount' is not valid Base64" in rows(features([broken]))[0]
+
+
+def test_labels_keys_and_times_are_found_inside_envelopes():
+    wrapped = {"schema": CHANGE_SCHEMA, "payload": change("c", WRITTEN | {"label": "fraud"})}
+    read = labels([wrapped], key_field="id", label_time_field="day")
+    assert (read.labels[0].as_py(), read.keys[0].as_py(), read.times[0]) == ("fraud", b"7", ROW["day"])
+    bare = {"schema": {"type": "string", "optional": False}, "payload": "fine"}
+    assert labels([bare]).labels.to_pylist() == ["fine"]
+
+
+def test_a_delete_and_its_tombstone_are_no_label_even_where_any_record_is_one():
+    values = [change("c", {"id": 1}), change("d", None, {"id": 1}), None, None]
+    read = labels(values, keys=[b'{"id":1}'] * 3 + [b"1"], label_as="fraud")
+    assert read.labels.to_pylist() == ["fraud", None, None, None]
+    assert (read.deletes, read.faults[3]) == ([1, 2], TOMBSTONE)
+
+
+def test_a_change_event_in_avro_is_its_row():
+    scaled = record_of("io.debezium.data.VariableScaleDecimal", scale="int", value="bytes")
+    row = record_of("Value", id="long", day={"type": "int", "connect.name": "io.debezium.time.Date"}, rate=scaled)
+    source = record_of("Source", connector="string", table="string", lsn="long")
+    schema = record_of(before=["null", row], after=["null", "Value"], source=source, op="string")
+    old, new = ({"id": n, "day": 2, "rate": {"scale": 1, "value": b"\x0f"}} for n in (1, 2))
+    events = [{name: each[name] for name in ("before", "after", "source", "op")} for each in (
+        change("u", new, old), change("d", None, new)
+    )]  # fmt: skip
+    for root in (schema, ["null", schema]):
+        registry = Registry()
+        values = registry.encode(root, *events)
+        assert rows(features(values, registry)) == [{"id": 2, "day": 2 * 86_400_000, "rate": 1.5}, DELETED]
+        assert labels(values, registry, label_field="id").labels.to_pylist() == ["2", None]
+
+
+def test_a_key_is_its_value_however_it_is_encoded():
+    registry = Registry()
+    registry.add("null")
+    keys = [
+        *(b"17", b'"17"', b'{"id": 17}', b'{"payment": {"id": "17"}}'),
+        json.dumps({"schema": struct(id={"type": "int64"}), "payload": {"id": 17}}).encode(),
+        *registry.encode("long", 17),
+        *registry.encode("string", "17"),
+        *registry.encode(record_of(payment_id="int"), {"payment_id": 17}),
+        registry.add({"type": "integer"}, "JSON") + b"17",
+    ]
+    assert features([{"x": 1}] * len(keys), registry, keys).keys.to_pylist() == [b"17"] * len(keys)
+    assert labels([b"a"] * len(keys), registry, keys).keys.to_pylist() == [b"17"] * len(keys)
+    assert labels([b"a"] * len(keys), registry, keys, key_format="bytes").keys.to_pylist() == keys
+    in_header = [[(KEY_SCHEMA_HEADER, registry.add("long"))]]
+    assert features([{"x": 1}], registry, [avro_body("long", 17)], in_header).keys.to_pylist() == [b"17"]
+
+
+def test_keys_of_several_fields_are_equal_only_if_all_of_them_are():
+    registry = Registry()
+    registry.add("null")
+    same = [b'{"a": 1, "b": "x"}', b'{"b":"x","a":"1"}', *registry.encode(record_of(b="string", a="int"), {"a": 1, "b": "x"})]
+    others = [b'{"a": "x", "b": 1}', b'{"a": 1, "c": "x"}', b'{"a": 1}']
+    keys = labels([b"a"] * 6, registry, same + others).keys.to_pylist()
+    assert len(set(keys[:3])) == 1 and len(set(keys)) == 4
+
+
+def test_other_keys_stay_as_they_are_and_binary_ids_cost_no_look_up():
+    class NoQuestions:
+        def by_id(self, id, kind):
+            pytest.fail("asked")
+
+    keys = [None, b"", b"{}", b"{not json}", b'""', b"\xff\xfe", (42).to_bytes(8), UUID(int=1 << 112).bytes]
+    assert features([{"x": 1}] * len(keys), NoQuestions(), keys).keys.to_pylist() == keys
+    unknown = [(1_706_693_400_000).to_bytes(8)]
+    assert features([{"x": 1}], keys=unknown).keys.to_pylist() == unknown
