@@ -95,9 +95,15 @@ class Team:
     def __init__(self, properties, registry, folder):
         self.properties, self.registry = properties, SchemaRegistryClient({"url": registry})
         self.producer, self.sent = Producer(properties | {"enable.idempotence": True}), []
-        self.payments, self.chargebacks, self.folder = f"{self.name}.payments", f"{self.name}-disputes", folder
+        self.payments, self.chargebacks, self.folder = (
+            f"{self.name}.payments",
+            f"{self.name}-disputes",
+            folder,
+        )
         admin = AdminClient(properties)
-        for answer in admin.create_topics([NewTopic(self.payments, 3), NewTopic(self.chargebacks, 2)]).values():
+        for answer in admin.create_topics(
+            [NewTopic(self.payments, 3), NewTopic(self.chargebacks, 2)]
+        ).values():
             answer.result()
 
     @property
@@ -161,7 +167,11 @@ class ProtobufAndDebeziumTeam(Team):
 
     def dispute(self, case, payment_id, raised_at):
         def struct(**fields):
-            return {"type": "struct", "optional": True, "fields": [t | {"field": n} for n, t in fields.items()]}
+            return {
+                "type": "struct",
+                "optional": True,
+                "fields": [t | {"field": n} for n, t in fields.items()],
+            }
 
         def change(op, before, after):
             event = {"before": before, "after": after, "source": {"table": "disputes"}, "op": op, "ts_ms": 1}
@@ -169,7 +179,9 @@ class ProtobufAndDebeziumTeam(Team):
             return json.dumps({"schema": schema, "payload": event})
 
         text, whole = {"type": "string"}, {"type": "int64"}
-        columns = struct(id=whole, payment_id=text, raised_at=whole | {"name": "io.debezium.time.MicroTimestamp"})
+        columns = struct(
+            id=whole, payment_id=text, raised_at=whole | {"name": "io.debezium.time.MicroTimestamp"}
+        )
         row = {"id": case, "payment_id": payment_id, "raised_at": raised_at * 1000}
         key = json.dumps({"schema": struct(id=whole), "payload": {"id": case}})
         archived = [change("d", row, None), None] if case % 3 == 0 else []
@@ -211,7 +223,9 @@ def terminal(secure_broker, registry, tmp_path):
 
 
 @pytest.mark.parametrize("kind", [Team, ProtobufAndDebeziumTeam])
-def test_a_team_learns_fraud_from_its_payments_and_chargebacks(kind, secure_broker, registry, terminal, tmp_path):
+def test_a_team_learns_fraud_from_its_payments_and_chargebacks(
+    kind, secure_broker, registry, terminal, tmp_path
+):
     team = kind(secure_broker.properties("scram-sha-512"), registry, tmp_path)
     live, trial = f"{team.name}-fraud", f"{team.name}-trial"
 
@@ -233,7 +247,9 @@ def test_a_team_learns_fraud_from_its_payments_and_chargebacks(kind, secure_brok
     assert sum(right(first, range(300))) >= 290
 
     # A challenger joins later, and then the payments gain a field that gives a new fraud away.
-    terminal.start_worker(trial, *team.reading, "--learner", "goowe", "--repartition", "2", "--start", "latest")
+    terminal.start_worker(
+        trial, *team.reading, "--learner", "goowe", "--repartition", "2", "--start", "latest"
+    )
     team.pay(700)
     team.pay(3000, with_device=True)
     ours, theirs = (team.predictions(f"{name}.predictions", 3999) for name in (live, trial))

@@ -5,13 +5,22 @@ import random
 from base64 import b64encode
 from uuid import UUID
 
+import numpy as np
 import pytest
 
+from goowe.checkpoints.layout import Layout
+from goowe.errors import GooweError
+from goowe.records.decode import features_from_arrow
 from goowe.records.framing import DELETED, KEY_SCHEMA_HEADER
 from goowe.records.parse import TOMBSTONE
+from goowe.task.inputs import MergedBatch, SideRecords
 from goowe.values import plain
 from goowe.values.envelopes import unwrapped
-from tests.records.support import Registry, avro_body, features, flatten, labels, record_of, rows
+from goowe.worker.copartition import Placement
+from goowe_replay.files.input import Input
+from goowe_replay.files.json_lines import JsonLines
+from goowe_replay.files.settings import FileSettings
+from tests.records.support import Registry, avro_body, features, flatten, labels, raw, record_of, rows
 
 SOURCE = {"connector": "postgresql", "table": "payments", "lsn": 33}
 
@@ -78,7 +87,10 @@ def test_a_mangled_envelope_harms_no_other_record():
     values = []
     for _ in range(2000):
         at = rng.randrange(len(sound))
-        values += [sound[:at] + rng.choice([b"", bytes([rng.choice(b'"{}[],:\\0')]) + sound[at + 1 :]]), sound]
+        values += [
+            sound[:at] + rng.choice([b"", bytes([rng.choice(b'"{}[],:\\0')]) + sound[at + 1 :]]),
+            sound,
+        ]
     assert rows(features(values))[1::2] == [ROW] * 2000
     broken = {"schema": ROW_SCHEMA, "payload": WRITTEN | {"amount": "12.50"}}
     assert "'amount' is not valid Base64" in rows(features([broken]))[0]
@@ -101,7 +113,9 @@ def test_a_delete_and_its_tombstone_are_no_label_even_where_any_record_is_one():
 
 def test_a_change_event_in_avro_is_its_row():
     scaled = record_of("io.debezium.data.VariableScaleDecimal", scale="int", value="bytes")
-    row = record_of("Value", id="long", day={"type": "int", "connect.name": "io.debezium.time.Date"}, rate=scaled)
+    row = record_of(
+        "Value", id="long", day={"type": "int", "connect.name": "io.debezium.time.Date"}, rate=scaled
+    )
     source = record_of("Source", connector="string", table="string", lsn="long")
     schema = record_of(before=["null", row], after=["null", "Value"], source=source, op="string")
     old, new = ({"id": n, "day": 2, "rate": {"scale": 1, "value": b"\x0f"}} for n in (1, 2))
@@ -136,7 +150,11 @@ def test_a_key_is_its_value_however_it_is_encoded():
 def test_keys_of_several_fields_are_equal_only_if_all_of_them_are():
     registry = Registry()
     registry.add("null")
-    same = [b'{"a": 1, "b": "x"}', b'{"b":"x","a":"1"}', *registry.encode(record_of(b="string", a="int"), {"a": 1, "b": "x"})]
+    same = [
+        b'{"a": 1, "b": "x"}',
+        b'{"b":"x","a":"1"}',
+        *registry.encode(record_of(b="string", a="int"), {"a": 1, "b": "x"}),
+    ]
     others = [b'{"a": "x", "b": 1}', b'{"a": 1, "c": "x"}', b'{"a": 1}']
     keys = labels([b"a"] * 6, registry, same + others).keys.to_pylist()
     assert len(set(keys[:3])) == 1 and len(set(keys)) == 4
@@ -151,3 +169,30 @@ def test_other_keys_stay_as_they_are_and_binary_ids_cost_no_look_up():
     assert features([{"x": 1}] * len(keys), NoQuestions(), keys).keys.to_pylist() == keys
     unknown = [(1_706_693_400_000).to_bytes(8)]
     assert features([{"x": 1}], keys=unknown).keys.to_pylist() == unknown
+
+
+def test_models_that_share_partitions_refuse_keys_that_are_encoded_unlike():
+    def check(row_key, label_key):
+        decoded = features([{"x": 1}], keys=[row_key]), labels([b"a"], keys=[label_key])
+        raws = raw([{"x": 1}], [row_key]), raw([b"a"], [label_key])
+        sides = [SideRecords(each, own.offsets, own) for each, own in zip(decoded, raws, strict=True)]
+        step = MergedBatch(*sides, np.array([False, True]))
+        Placement(Layout(("f", "l"), ("f", "l"), 2)).check_step(step, {"f": 2, "l": 2}, is_new=True)
+
+    check(b'{"id": 1}', b'{"id": 2}')
+    for label_key in (b"2", b'"2"', b'{"row": 2}'):
+        with pytest.raises(GooweError, match=r"encode their keys differently.*--repartition"):
+            check(b'{"id": 1}', label_key)
+
+
+def test_a_dump_of_a_topic_is_read_as_the_topic_is(tmp_path):
+    events = [change(op, WRITTEN | {"label": op}) for op in "cdu"]
+    lines = [json.dumps({"schema": CHANGE_SCHEMA, "payload": event}) for event in events]
+    (path := tmp_path / "dump.jsonl").write_text("\n".join(lines))
+    with path.open("rb") as file:
+        (batch,) = JsonLines(Input(file, None, None), FileSettings()).batches()
+    assert batch["label"].to_pylist() == ["c", "u"]
+    assert (
+        rows(features_from_arrow(batch.drop_columns("label"), [None] * 2, np.arange(2), np.arange(2)))
+        == [ROW] * 2
+    )

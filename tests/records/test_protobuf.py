@@ -5,11 +5,11 @@ import random
 import subprocess
 import sys
 from datetime import UTC, datetime
+from uuid import uuid4
 
 import pytest
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.common.serde import SchemaId
-from uuid import uuid4
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
@@ -141,14 +141,21 @@ def test_bad_indexes_deep_nesting_and_floods_of_zeros_are_refused(types, source)
         link = link.next
     link.n = 1
     empty = types["shop.Payment"]()
-    values = [framed(empty, b""), framed(empty, b"\x04\x00"), framed(empty, b"\x02\x10"), framed(chain, b"\x02\x04")]
+    values = [
+        framed(empty, b""),
+        framed(empty, b"\x04\x00"),
+        framed(empty, b"\x02\x10"),
+        framed(chain, b"\x02\x04"),
+    ]
     causes = ["cut short", "cut short", "no message at", "nested more than"]
     *faults, sound = rows(features([*values, framed(empty)], source))
     assert all(cause in fault for cause, fault in zip(causes, faults, strict=True)) and sound == ZEROS
 
     fields = "".join(f"int32 f{n} = {n};" for n in range(1, 1001))
     wide = Registry()
-    prefix = wide.add(f'syntax = "proto3"; message A {{ repeated B b = 1; }} message B {{ {fields} }}', "PROTOBUF")
+    prefix = wide.add(
+        f'syntax = "proto3"; message A {{ repeated B b = 1; }} message B {{ {fields} }}', "PROTOBUF"
+    )
     *fitting, flood = rows(features([*[prefix + b"\x02\x02"] * 100, prefix + b"\0" + b"\n\0" * 50], wide))
     assert [len(row) for row in fitting] == [1000] * 100 and "left at zero" in flood
 
@@ -156,7 +163,10 @@ def test_bad_indexes_deep_nesting_and_floods_of_zeros_are_refused(types, source)
 def test_a_change_event_in_protobuf_is_its_row(types, source):
     change = types["shop.Change"]
     events = [change(op="u", before={"id": 1}, after={"id": 2}), change(op="d", before={"id": 2})]
-    assert rows(features([framed(each, b"\x02\x02") for each in events], source)) == [ZEROS | {"id": 2}, DELETED]
+    assert rows(features([framed(each, b"\x02\x02") for each in events], source)) == [
+        ZEROS | {"id": 2},
+        DELETED,
+    ]
 
 
 def test_a_descriptor_file_or_a_source_reads_records_without_a_prefix(types, folder):

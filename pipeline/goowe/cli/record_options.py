@@ -28,7 +28,11 @@ def _message(_: click.Context, __: click.Parameter, given: str | None) -> str | 
     from goowe.records.protobuf.descriptors import pack_message
 
     path, colon, message = given.rpartition(":")
-    return pack_message(Path(path), message) if colon and not Path(given).exists() else pack_message(Path(given), "")
+    return (
+        pack_message(Path(path), message)
+        if colon and not Path(given).exists()
+        else pack_message(Path(given), "")
+    )
 
 
 def _proto(kind: str) -> Callable[..., Any]:

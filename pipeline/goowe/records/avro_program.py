@@ -21,7 +21,9 @@ from goowe.values.kinds import TIME
 #   RECORD, UNION, ENUM: the first and the count of their LINK rows.
 #   LINK: the row of a field's or a branch's type, and the span of a field's or a symbol's name.
 #   DELETE stands where a change event has no row.
-NULL, BOOLEAN, FLOAT, DOUBLE, STRING, BYTES, UUID, DECIMAL, OWN_SCALE, LONG, TIMESTAMP, TIME_OF_DAY = range(12)
+NULL, BOOLEAN, FLOAT, DOUBLE, STRING, BYTES, UUID, DECIMAL, OWN_SCALE, LONG, TIMESTAMP, TIME_OF_DAY = range(
+    12
+)
 ENUM, DELETE, UNION, LINK, RECORD, ARRAY, MAP = range(12, 19)
 
 # A change event's row is NAMELESS, and its other fields have a name that the parser drops.
@@ -42,7 +44,8 @@ _TIMES = {
     },
 }
 _CONNECT_TIMES = {
-    name: (TIMESTAMP if kind == TIME else TIME_OF_DAY, *factors) for name, (kind, *factors) in TIME_TYPES.items()
+    name: (TIMESTAMP if kind == TIME else TIME_OF_DAY, *factors)
+    for name, (kind, *factors) in TIME_TYPES.items()
 }
 
 

@@ -16,11 +16,11 @@ from goowe.records.cells import Cells, Longs, as_texts, span_text
 from goowe.records.dicts import cells_of_dicts
 from goowe.records.framing import DELETED, SchemaLookup
 from goowe.records.keys import KeyReader, are_encoded, key_texts
-from goowe.records.readers import Topic
 from goowe.records.meaning import Values, hash_rows, interpret, numbers_to_times
 from goowe.records.options import DEFAULT_OPTIONS, DUE_FIELD, EVENT_TIME_FIELD, STEP_FIELD, RecordOptions
 from goowe.records.parse import TOMBSTONE, Parsed, Parser
 from goowe.records.raw import RawRecords
+from goowe.records.readers import Topic
 from goowe.records.sink import DUE, KEY_FIELD, LABEL_FIELD, STEP, TARGET, TIME_FIELD
 from goowe.values import BadValue, class_name, quote, time_of
 from goowe.values.classes import NO_LABEL

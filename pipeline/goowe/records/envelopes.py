@@ -100,7 +100,9 @@ def _members(text: Bytes, at: int, end: int, allowed: int, spans: Longs, last_sc
     while True:
         at = skip_space(text, at, end)
         if peek(text, at, end) != opener:
-            return found if peek(text, at, end) == CLOSE_OBJECT and skip_space(text, at + 1, end) == end else 0
+            return (
+                found if peek(text, at, end) == CLOSE_OBJECT and skip_space(text, at + 1, end) == end else 0
+            )
         word, at = _word(text, skip_space(text, at + 1, end), end)
         at = skip_space(text, at, end)
         if not (allowed & ~found) >> word & 1 or peek(text, at, end) != COLON:

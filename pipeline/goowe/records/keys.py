@@ -77,7 +77,9 @@ def _whole_texts(parsed: Parsed) -> pa.BinaryArray:
     texts = key_texts(cells, parsed.values, places)
     if counts.max() > 1:
         names = cells.names[cells.name[places], HASH]
-        marks = (each.cast(pa.string()).cast(pa.binary()) for each in (pa.array(names), pc.binary_length(texts)))
+        marks = (
+            each.cast(pa.string()).cast(pa.binary()) for each in (pa.array(names), pc.binary_length(texts))
+        )
         marked = pc.binary_join_element_wise(*marks, texts, b":")
         texts = pc.if_else(counts[rows] > 1, marked, texts).take(np.lexsort((names, rows)))
     bounds = np.concatenate([[0], np.cumsum(counts)]).astype(np.int32)

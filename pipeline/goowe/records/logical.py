@@ -62,8 +62,8 @@ class _Schema:
             path.append(~key if key < 0 else span_text(cells.text, key))
         outer: dict[str, Any] = {}
         schema = self._root
-        for key in reversed(path):
-            outer, schema = schema, inner_schema(schema, key)
+        for part in reversed(path):
+            outer, schema = schema, inner_schema(schema, part)
         if outer.get("name") == SCALED_DECIMAL:
             return _SCALE if path[0] == "scale" else _SCALED, 0, 0
         if schema.get("name") == DECIMAL and (scale := scale_of(schema)) is not None:
@@ -160,4 +160,6 @@ def _convert(cells: Cells, rows: Longs, table: Longs, culprits: Longs) -> None:
                     if end < 0 or not -MAX_SCALE <= scale <= MAX_SCALE:
                         culprits[index] = name[cell]
                     else:
-                        kind[cell], value[cell] = read_decimal(cells.text, value[cell] >> SPAN_BITS, end, scale)
+                        kind[cell], value[cell] = read_decimal(
+                            cells.text, value[cell] >> SPAN_BITS, end, scale
+                        )

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from goowe.limits import MAX_FEATURES, MAX_FIELDS, MAX_NAME_BYTES, MAX_NESTING, MAX_RECORD_BYTES
+from goowe.limits import MAX_FEATURES, MAX_FIELDS, MAX_NAME_BYTES, MAX_RECORD_BYTES
 from goowe.native.jit import kernel
 from goowe.records import envelopes
 from goowe.records import sink as codes
@@ -30,22 +30,20 @@ from goowe.records.cells import (
     Longs,
     as_texts,
     dotted_name,
-    hash_span,
     hash_text,
-    int64,
     offsets_and_bytes,
 )
 from goowe.records.framing import DELETED, SchemaLookup
-from goowe.records.logical import apply_schemas
-from goowe.records.protobuf.reader import PROTOBUF, STACK_SHAPE, read_protobuf
-from goowe.records.readers import JSON, UNREADABLE, Bodies, Linker, Topic
-from goowe.values.envelopes import DELETED_FIELD
 from goowe.records.json_reader import read_json
+from goowe.records.logical import apply_schemas
 from goowe.records.meaning import Values, interpret
 from goowe.records.options import DEFAULT_OPTIONS, RecordOptions
+from goowe.records.protobuf.reader import PROTOBUF, STACK_SHAPE, read_protobuf
 from goowe.records.raw import Headers
+from goowe.records.readers import JSON, UNREADABLE, Bodies, Linker, Topic
 from goowe.records.sink import CELLS, CULPRIT, DROPPED, FAULT, NAMES, RESERVED, ROW, SPECIALS, WORDS, Sink
 from goowe.values import Selector, quote
+from goowe.values.envelopes import DELETED_FIELD
 from goowe.values.python import TOO_DEEP
 
 TOMBSTONE = "The record is a tombstone: it has no value."
@@ -104,7 +102,10 @@ class Parser:
         self._names_needed = 0
 
     def parse(
-        self, records: Sequence[bytes | None] | pa.Array, headers: Sequence[Headers], lookup: SchemaLookup | None
+        self,
+        records: Sequence[bytes | None] | pa.Array,
+        headers: Sequence[Headers],
+        lookup: SchemaLookup | None,
     ) -> Parsed:
         is_arrow = isinstance(records, pa.Array)
         array = pc.cast(records, pa.large_binary()) if is_arrow else pa.array(records, pa.large_binary())

@@ -118,7 +118,9 @@ class Linker:
         self._starts[rows[is_first]] += 1
         found, text, others = dict[bytes, list[int]](), self.texts[0].data, rows[~is_first]
         for row, start, end in zip(*(each.tolist() for each in (others, *self._spans(others))), strict=True):
-            found.setdefault(bytes(text[start : start + framing.indexes_size(text[start:end])]), []).append(row)
+            found.setdefault(bytes(text[start : start + framing.indexes_size(text[start:end])]), []).append(
+                row
+            )
         for indexes, some in found.items():
             self._starts[some] += len(indexes)
         groups = {indexes: np.array(some) for indexes, some in found.items()}

@@ -66,7 +66,8 @@ def unwrapped(record: dict[str, Any]) -> Any:
 
     This is the plain form of `goowe.records.envelopes` and `goowe.records.logical`, for files.
     """
-    schema, inner = record.get("schema"), record
+    inner: Any = record
+    schema = record.get("schema")
     if record.keys() == set(WRAPPER_FIELDS) and (schema is None or _is_schema(schema)):
         inner = record["payload"]
     schema = schema or {} if inner is not record else {}

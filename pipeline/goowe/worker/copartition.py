@@ -1,6 +1,7 @@
 """Finds out inputs in which a row and its label would go to different models, and so never meet."""
 
 import logging
+import re
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 
@@ -11,8 +12,9 @@ from goowe.checkpoints.layout import Layout
 from goowe.errors import GooweError
 from goowe.kafka.ranges import read_range
 from goowe.kafka.topics import end_offsets, partitions_of, start_offsets
+from goowe.records.framing import ID_MAGIC, ID_SIZE
 from goowe.records.raw import RawRecords
-from goowe.task.inputs import MergedBatch
+from goowe.task.inputs import MergedBatch, SideRecords
 from goowe.worker.options import WorkerOptions
 
 log = logging.getLogger(__name__)
@@ -20,6 +22,7 @@ log = logging.getLogger(__name__)
 _SAMPLE = 64
 _PARTITIONS_SAMPLED = 3
 _COINCIDENCE = 1e-6
+_JSON_START = re.compile(rb'^(?:\{[^:]*|")?')
 _BEFORE_THE_START = (
     "Leave out --models, as one model takes inputs of any layout. Or give --models-by FIELD or "
     "--repartition N, which copy both inputs into partitions that do match."
@@ -41,6 +44,17 @@ _HASHES: dict[str, Callable[[bytes], int]] = {
 }
 
 
+def _key_encodings(records: SideRecords) -> set[bytes]:
+    """What comes before the value in some of the keys: a schema's id, a field's name, or nothing."""
+    sample = records[:_SAMPLE]
+    pairs = zip(sample.raw.keys if sample.raw else (), sample.decoded.keys.to_pylist(), strict=False)
+    return {
+        b"" if key == value else key[:ID_SIZE] if key[0] == ID_MAGIC else _JSON_START.findall(key)[0]
+        for key, value in pairs
+        if key
+    }
+
+
 class Placement:
     """Works out, from a sample of keys, which hash put each input's records where they are."""
 
@@ -48,6 +62,7 @@ class Placement:
         self._layout = layout
         self._seen: tuple[dict[bytes, int], ...] = ({}, {})  # The model that each key went to.
         self._fitting = [set(_HASHES), set(_HASHES)]
+        self._encodings: list[set[bytes]] = [set(), set()]
         self._warned = False
 
     def check_step(self, step: MergedBatch, counts: Mapping[str, int], is_new: bool) -> None:
@@ -55,11 +70,22 @@ class Placement:
         if self._layout.models == 1 or self._layout.copied or self._warned:
             return
         sides = [[side.raw] if side.raw else [] for side in (step.features, step.labels)]
-        if (fault := self.fault(sides, counts, _SAMPLE)) and is_new:
+        if (fault := self._unlike_encodings(step) or self.fault(sides, counts, _SAMPLE)) and is_new:
             raise GooweError(f"{fault} {_AT_THE_FIRST_RECORDS}")
         if fault:
             log.warning("%s Make their producers agree.", fault)
             self._warned = True
+
+    def _unlike_encodings(self, step: MergedBatch) -> str | None:
+        """Keys join by their value, but producers place them by their bytes."""
+        sides = zip(self._encodings, (step.features, step.labels), strict=True)
+        self._encodings = [known or _key_encodings(records) for known, records in sides]
+        if not all(self._encodings) or set.intersection(*self._encodings):
+            return None
+        return (
+            f"{' and '.join(self._layout.inputs)} encode their keys differently, so rows and their labels "
+            "go to different models."
+        )
 
     def fault(
         self, sides: Iterable[Iterable[RawRecords]], counts: Mapping[str, int], sample: int

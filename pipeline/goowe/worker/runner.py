@@ -162,6 +162,9 @@ class Runner:
         stored = state.task.settings
         state.task.settings = replace(stored, **self.context.options.task_settings)
         must_save |= state.task.settings != stored or recovery.differing > 0
+        model, spec = state.task.model, state.task.model.options
+        model.options = self.context.options.records.encodings_over(spec)
+        must_save |= model.options != spec
         loop = TaskLoop(self.context, state, committer, self.wake, must_save, recovery.unreported)
         if recovery.steps:
             loop.snapshots.note_step(recovery.seconds)

@@ -106,8 +106,8 @@ class JsonLines(FormatReader):
 
     def _parse_any(self, block: bytes) -> Iterator[pa.RecordBatch]:
         lines = [line for line in block.splitlines() if line.strip()]
-        records = [self._parse_line(line, row) for row, line in enumerate(lines, self._rows_done + 1)]
-        records = [record for record in records if record is not None]
+        parsed = [self._parse_line(line, row) for row, line in enumerate(lines, self._rows_done + 1)]
+        records = [record for record in parsed if record is not None]
         self._rows_done += len(lines) - len(records)
         self._first_keys = self._first_keys or set(next(filter(None, records), ()))
         for batch in batches_of(records) if records else ():

@@ -118,7 +118,11 @@ def _batch_class(descriptor: Descriptor) -> Any:
     package = f"goowe_batch.{descriptor.full_name}.of"
     file = FileDescriptorProto(name=f"{package}.proto", package=package, dependency=[descriptor.file.name])
     file.message_type.add(name="Batch").field.add(
-        name="items", number=1, label="LABEL_REPEATED", type="TYPE_MESSAGE", type_name=f".{descriptor.full_name}"
+        name="items",
+        number=1,
+        label="LABEL_REPEATED",
+        type="TYPE_MESSAGE",
+        type_name=f".{descriptor.full_name}",
     )
     added = descriptor.file.pool.AddSerializedFile(file.SerializeToString())
     return GetMessageClass(added.message_types_by_name["Batch"])
@@ -182,7 +186,9 @@ class _Compiler:
             if field.message_type is not None and field.message_type.GetOptions().map_entry:
                 mode, node = op.MAP, self._row(op.ENTRY, *map(self._type, field.message_type.fields))
             else:
-                mode = op.REPEATED if field.is_repeated else op.OPTIONAL if field.has_presence else op.IMPLICIT
+                mode = (
+                    op.REPEATED if field.is_repeated else op.OPTIONAL if field.has_presence else op.IMPLICIT
+                )
                 node = self._type(field)
             key = op.NAMELESS if is_wrapper else self._span(field.name)
             fields.append((field.number << op.MODE_BITS | mode, node, key))
@@ -191,7 +197,9 @@ class _Compiler:
 
     def _type(self, field: FieldDescriptor) -> int:
         if field.type == FieldDescriptor.TYPE_GROUP:
-            raise BadRecord(f"The Protobuf field {quote(field.full_name)} is a group, which is not supported.")
+            raise BadRecord(
+                f"The Protobuf field {quote(field.full_name)} is a group, which is not supported."
+            )
         if field.message_type is not None:
             return self._message(field.message_type)
         if (enum := field.enum_type) is None:

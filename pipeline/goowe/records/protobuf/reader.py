@@ -17,7 +17,9 @@ from goowe.values.kinds import CATEGORY, INTEGER, MISSING, NUMBER, TEXT, TIME
 #   ENTRY: the rows of a map's key and value types.
 #   MESSAGE, WRAPPER: the first and the count of its fields' rows, each a number and mode, the row of a type
 #   and the span of a name. A WRAPPER stands for what it holds, so its fields are NAMELESS.
-SIGNED, UNSIGNED, ZIGZAG, BOOLEAN, ENUM, NULL, FIXED_32, SIGNED_32, FLOAT, FIXED_64, SIGNED_64, DOUBLE = range(12)
+SIGNED, UNSIGNED, ZIGZAG, BOOLEAN, ENUM, NULL, FIXED_32, SIGNED_32, FLOAT, FIXED_64, SIGNED_64, DOUBLE = (
+    range(12)
+)
 STRING, TIMESTAMP, DURATION, DATE, TIME_OF_DAY, DECIMAL, MESSAGE, WRAPPER, ENTRY = range(12, 21)
 PROTOBUF = -1
 NAMELESS = -1

@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from goowe.limits import MAX_CLASSES
+from goowe.records.framing import DELETED
 from goowe.storage.archive import Arrays, from_json_array, json_array, nest, under
 from goowe.task.inputs import FEATURES, LABELS, DeadLetter, MergedBatch, SideRecords
 from goowe.task.join import pairing, state
@@ -129,6 +130,9 @@ class Join:
         if len(labels):
             labels["serial"] = np.arange(first_label, first_label + len(labels))
             self._vocabulary.fill_in(labels, batch.labels.decoded.labels, settings.classes, as_version_1)
+        for entries, side in ((rows, batch.features), (labels, batch.labels)):
+            if deletes := side.decoded.deletes:
+                entries["label"][deletes] = state.NO_RECORD
 
         due = np.zeros(len(rows), np.int64) if features.due is None else np.array(features.due, np.int64)
         match = MATCHES.index(settings.match)
@@ -272,7 +276,8 @@ def _unread(batch: MergedBatch, labels: NDArray[Any]) -> list[tuple[int, DeadLet
     for side, records in enumerate((batch.features, batch.labels)):
         arrivals = np.flatnonzero(batch.order == side if causes[side] else ())
         for place, cause in causes[side].items():
-            letters.append((int(arrivals[place]), records.dead_letter(side, place, cause)))
+            if cause != DELETED:
+                letters.append((int(arrivals[place]), records.dead_letter(side, place, cause)))
     return letters
 
 
