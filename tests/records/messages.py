@@ -8,7 +8,7 @@ from grpc_tools import protoc
 
 
 def compile_messages(folder, sources):
-    """The classes by their full names. Leaves the sources, and their descriptors as all.desc, in the folder."""
+    """The classes by their full names. Leaves the sources and all.desc in the folder."""
     for name, text in sources.items():
         (folder / name).write_text(text)
     paths = [f"-I{folder}", f"-I{files('grpc_tools') / '_proto'}"]

@@ -63,7 +63,7 @@ def _load(schema: RegisteredSchema) -> tuple[FileDescriptorProto, DescriptorPool
 
 
 def _file_of_text(text: str, known: Files) -> FileDescriptorProto:
-    """Registries serve the source of a .proto file, or the Base64 of its descriptor if they were sent that."""
+    """Registries serve the source of a .proto file, or the Base64 of its descriptor."""
     if ";" not in text and "{" not in text:
         return FileDescriptorProto.FromString(b64decode(text))
     with TemporaryDirectory() as folder:
