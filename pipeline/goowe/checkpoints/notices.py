@@ -9,7 +9,7 @@ from goowe.task.summary import Summary
 
 def notices(record: Mapping[str, Any]) -> list[str]:
     summary = Summary.from_record(record)
-    found = [*hints(summary), *summary.misfits]
+    found = [*hints(summary), *summary.unmatched_options]
     if rows := summary.rows_with_fields_left_out:
         found.append(
             f"{rows:,} rows were predicted without some of their fields, which found no free column."

@@ -72,7 +72,10 @@ class Columns:
         """A sentence for each way in which the latest rows do not fit the model or its options."""
         if self._misfits[0] != (rows := self.known.rows):
             self._misfits = rows, profile.misfits(self.known, self.fields, self.options)
-        return self._misfits[1] + self._selectors.misfits()
+        return self._misfits[1] + self.unmatched_options()
+
+    def unmatched_options(self) -> list[str]:
+        return self._selectors.misfits()
 
     def encode(self, features: Decoded, grow: bool = True) -> Encoded:
         """Without `grow` nothing changes: unknown fields are ignored, and unknown categories are missing."""

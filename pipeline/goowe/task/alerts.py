@@ -17,6 +17,7 @@ from goowe.quality.alerts.fields import FieldWatcher
 from goowe.quality.measures import Measures
 from goowe.quality.quality import Report
 from goowe.storage.archive import Arrays, from_json_array, json_array, nest, under
+from goowe.storage.envelope import UnreadableError
 from goowe.task.causes import cause_kind
 from goowe.task.inputs import MergedBatch
 from goowe.task.join import state
@@ -38,15 +39,15 @@ class Alerts:
         self._report = {"learned": model.learned, "window": nothing, "total": nothing}  # The latest.
         self._rows = 0
 
-    def begin(self, model: Model, batch: MergedBatch, encoded: Encoded, paired: Paired, learning: bool = True) -> None:
+    def begin(self, model: Model, batch: MergedBatch, encoded: Encoded, paired: Paired, scored: int, paused: bool = False) -> None:
+        """`scored` is the count of labels scored so far, which goes on while learning is paused."""
         order, kinds, arrivals = batch.order, paired.events["kind"], paired.events["arrival"]
         size, row_arrivals = len(order), np.flatnonzero(~order)
         times = self._times = np.empty(size, np.int64)
         times[row_arrivals], times[order] = batch.features.decoded.times, batch.labels.decoded.times
         lessons = np.bincount(arrivals[(kinds == state.LEARN) | (kinds == state.LEARN_HELD)], minlength=size)
-        lessons *= learning
-        self._learned_after = model.learned + lessons.cumsum()
-        learned = self._learned = self._learned_after - lessons
+        self._scored = scored + lessons.cumsum()
+        learned = self._learned = (self._scored - lessons - scored) * (not paused) + model.learned
         self._order = order
 
         joined = np.bincount(arrivals[kinds == state.RELEASE_LABEL], minlength=size)
@@ -82,7 +83,7 @@ class Alerts:
         self.classes.follow(model.class_ids, model.classes)
         merged, taken = [], 0
         for change in sorted(self._changes + self._score_changes, key=lambda change: change.arrival):
-            while taken < len(reports) and reports[taken]["learned"] <= self._learned_after[change.arrival]:
+            while taken < len(reports) and _scored_by(reports[taken]) <= self._scored[change.arrival]:
                 merged.append(self._note(reports[taken]))
                 taken += 1
             merged.append(self.report(model, self._apply(change)))
@@ -110,6 +111,21 @@ class Alerts:
         alert = alert._replace(state=change.state, cleared_time=time)
         self.cleared = [alert, *self.cleared][:MOST_CLEARED]
         return alert
+
+    def summary(self) -> dict[str, Any]:
+        """Its part of a `Summary`."""
+        return {
+            "alerts": self.open.copy(),
+            "cleared_alerts": self.cleared,
+            "alerts_raised": dict(self.raised),
+            "fields": len(self.fields),
+            "profiles": self.fields.profiles(),
+            "class_profiles": self.classes.profiles(),
+        }
+
+    def profile_arrays(self) -> Arrays:
+        """What a model's file holds for `carry_over`."""
+        return nest("alerts/fields", self.fields.to_arrays()) | nest("alerts/classes", self.classes.to_arrays())
 
     def to_arrays(self) -> Arrays:
         about = {
@@ -143,6 +159,13 @@ class Alerts:
         Its alerts stay behind, and so does the rhythm of its feeds.
         """
         for name, watcher in ("fields", self.fields), ("classes", self.classes):
-            if part := under(name, arrays):
-                watcher.load_arrays(part)
+            if part := under(f"alerts/{name}", arrays):
+                try:
+                    watcher.load_arrays(part)
+                except (KeyError, TypeError, ValueError) as error:
+                    raise UnreadableError(f"does not hold sound profiles: {error!r}") from error
                 watcher.carry_over()
+
+
+def _scored_by(report: Report) -> int:
+    return report["total"]["rows"] + report["total"]["unscored_rows"]

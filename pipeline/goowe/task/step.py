@@ -14,6 +14,7 @@ from goowe.quality.baselines import PREDICTED
 from goowe.quality.quality import Quality
 from goowe.records.decode import Decoded
 from goowe.storage.arrays import enlarged
+from goowe.task.alerts import Alerts
 from goowe.task.inputs import Predictions
 from goowe.task.join import state
 from goowe.task.join.join import Join, Paired
@@ -30,11 +31,13 @@ class StepInHand:
         join: Join,
         layouts: Layouts,
         quality: Quality,
+        alerts: Alerts,
         features: Decoded,
         encoded: Encoded,
         paired: Paired,
     ) -> None:
         self._model, self._join, self._layouts, self._quality = model, join, layouts, quality
+        self._alerts = alerts
         self._paired, self._first_serial, good = paired, model.rows, paired.good
         self._raw = model.raw_rows(features, encoded, good if encoded.faults else None)
         self._raw.newest = model.rows - 1
@@ -91,6 +94,8 @@ class StepInHand:
     def _act(self, events: NDArray[Any], actions: NDArray[np.uint8], weights_every: int) -> None:
         """Predict, hear of or learn each of these rows, and score what was served for those learned."""
         known, learning = len(self._model.classes), actions & LEARN > 0
+        predicted_at = events["arrival"][events["kind"] == state.PREDICT_ROW]
+        learned_at = events["arrival"][learning]
         codes, serials = self._class_codes(events["label"], learning), events["serial"]
         if (heard := actions == HEAR).any():  # A label is heard early only once its class has been learned.
             classes = np.maximum.accumulate(np.where(learning, codes + 1, 0)).clip(known)
@@ -114,10 +119,12 @@ class StepInHand:
         made = slice(self._predicted, self._predicted + len(output.guesses))
         fresh.probabilities[made], fresh.guesses[made] = output.probabilities, output.guesses
         self._predicted = made.stop
+        self._alerts.predicted(self._model, predicted_at, output.probabilities)
         if learning.any():
             said = concatenated([part._replace(x=part.x[:, :0]) for part in (fresh, *older)]).take(
                 row[learning]
             )
+            self._alerts.scored(self._model, learned_at, codes[learning], said.probabilities)
             guesses = np.ascontiguousarray(said.guesses.T)
             self.metrics += self._quality.observe(
                 codes[learning], said.probabilities, *guesses, self._model.classes

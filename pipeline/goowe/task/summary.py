@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from goowe.quality.alerts.alert import Alert, ClassProfile, FieldProfile
 from goowe.quality.measures import Measures
 
 
@@ -41,6 +42,9 @@ class LabelFeed(NamedTuple):
     labels_per_row: float = 0.0  # Its usual rate.
 
 
+_LISTS = {"alerts": Alert, "cleared_alerts": Alert, "profiles": FieldProfile, "class_profiles": ClassProfile}
+
+
 @dataclass(frozen=True)
 class Summary:
     learner: str
@@ -50,14 +54,21 @@ class Summary:
     join: JoinCounts
     quality: Measures
     dead_letters: list[CauseCount] = field(default_factory=list)  # The commonest first.
-    misfits: list[str] = field(default_factory=list)
+    unmatched_options: list[str] = field(default_factory=list)
     rows_with_fields_left_out: int = 0
     label_feed: LabelFeed = field(default_factory=LabelFeed)
     recent: Measures = field(default_factory=Measures)  # Over the latest 1,000 labels.
     error_rises: int = 0
     error_recoveries: int = 0
     sooner_class: str | None = None  # One whose labels come far sooner than the others'.
+    alerts: list[Alert] = field(default_factory=list)  # The open ones.
+    cleared_alerts: list[Alert] = field(default_factory=list)  # The latest few, the latest first.
+    alerts_raised: dict[str, int] = field(default_factory=dict)  # By kind.
+    fields: int = 0  # That have profiles, of which `profiles` has a few dozen.
+    profiles: list[FieldProfile] = field(default_factory=list)
+    class_profiles: list[ClassProfile] = field(default_factory=list)
     # The worker fills in the rest.
+    label_seen_at: float = 0.0  # By the wall clock.
     inputs: list[str] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)
     snapshot_time: float = 0.0
@@ -71,6 +82,7 @@ class Summary:
             "recent": self.recent.to_record(),
             "dead_letters": [cause._asdict() for cause in self.dead_letters],
             "label_feed": self.label_feed._asdict(),
+            **{name: [each._asdict() for each in getattr(self, name)] for name in _LISTS},
         }
 
     @classmethod
@@ -81,5 +93,6 @@ class Summary:
             "recent": Measures.from_record(record["recent"]),
             "dead_letters": [CauseCount(**cause) for cause in record["dead_letters"]],
             "label_feed": LabelFeed(**record["label_feed"]),
+            **{name: [kind(**each) for each in record[name]] for name, kind in _LISTS.items()},
         }
         return cls(**{**record, **parts})

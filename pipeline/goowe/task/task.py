@@ -15,6 +15,7 @@ from goowe.records.options import RecordOptions
 from goowe.storage.archive import Arrays, from_json_array, json_array, nest, under
 from goowe.storage.envelope import UnreadableError
 from goowe.storage.formats import SEGMENT
+from goowe.task.alerts import Alerts
 from goowe.task.causes import Causes
 from goowe.task.history_pieces import HistoryPieces, piece_names
 from goowe.task.inputs import MergedBatch, Output
@@ -49,6 +50,7 @@ class Task:
         self.quality = Quality(REPORT_EVERY)
         self._table, self._layouts, self._causes = table, Layouts(), Causes()
         self._history = HistoryPieces()
+        self.alerts = Alerts(model)
 
     @property
     def step_size(self) -> int:
@@ -61,8 +63,9 @@ class Task:
         model = self.model
         encoded = model.columns.encode(batch.features.decoded)
         paired = self.join.pair(self.settings, batch, model.rows, encoded.x, version)
+        self.alerts.begin(model, batch, encoded, paired, self.quality.learned)
         step = StepInHand(
-            model, self.join, self._layouts, self.quality, batch.features.decoded, encoded, paired
+            model, self.join, self._layouts, self.quality, self.alerts, batch.features.decoded, encoded, paired
         )
         step.run(4 * self.step_size, self.settings.weights_every)
         counts = iter(paired.reports.tolist())
@@ -72,7 +75,8 @@ class Task:
             report["learned"] += model.learned - self.join.counts["learned"]  # What a warm start knew.
         if paired.dead_letters:
             self._causes.add(paired.dead_letters)
-        return Output(step.predictions(), step.weights, step.metrics, paired.dead_letters, step.class_runs)
+        metrics = self.alerts.finish(model, step.metrics)
+        return Output(step.predictions(), step.weights, metrics, paired.dead_letters, step.class_runs)
 
     def summary(self) -> Summary:
         model = self.model
@@ -84,13 +88,14 @@ class Task:
             join=JoinCounts(**self.join.counts),
             quality=self.quality.total(model.classes),
             dead_letters=self._causes.commonest(),
-            misfits=model.columns.misfits(),
+            unmatched_options=model.columns.unmatched_options(),
             rows_with_fields_left_out=model.columns.left_out,
             label_feed=self.join.label_feed,
             sooner_class=None if (sooner := model.learner.sooner_class()) is None else model.classes[sooner],
             recent=self.quality.recent(model.classes),
             error_rises=self.quality.rises,
             error_recoveries=self.quality.recoveries,
+            **self.alerts.summary(),
         )
 
     def _join_arrays(self) -> Arrays:
@@ -110,6 +115,7 @@ class Task:
             "settings": json_array(asdict(self.settings)),
             "dead_letters": json_array(self._causes.commonest()),
             **nest("quality", self.quality.to_arrays()),
+            **nest("alerts", self.alerts.to_arrays()),
         }
         return Snapshot(arrays, new_segments)
 
@@ -124,6 +130,7 @@ class Task:
             task._load_join(arrays)
             task._causes = Causes(from_json_array(arrays["dead_letters"]))
             task.quality.load_arrays(under("quality", arrays))
+            task.alerts.load_arrays(under("alerts", arrays))
         except (KeyError, TypeError, ValueError) as error:
             raise UnreadableError(f"does not hold a sound snapshot: {error!r}") from error
         return task
@@ -133,7 +140,7 @@ class Task:
         arrays = self._join_arrays()
         for name in sorted(segments_of(arrays)):
             arrays[f"segments/{name}"] = np.frombuffer(SEGMENT.write(self._table[name]), np.uint8)
-        self.model.save(path, arrays | (extra or {}))
+        self.model.save(path, arrays | self.alerts.profile_arrays() | (extra or {}))
 
     @classmethod
     def warm_start(
@@ -145,6 +152,7 @@ class Task:
     ) -> "Task":
         with opened(path) as arrays:
             task = cls(Model.from_arrays(arrays, options), settings, table)
+            task.alerts.carry_over(arrays)
             if "join/about" in arrays:
                 try:
                     for name, sealed in under("segments", arrays).items():

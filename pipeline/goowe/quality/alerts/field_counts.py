@@ -248,7 +248,8 @@ def _consider_suspect(profiles: Profiles, field: int, count: int) -> int:
     if count == SUSPECTS:
         least = _suspicion(own)
         for other in range(SUSPECTS):
-            if (suspicion := _suspicion(profiles.fields[profiles.suspects[other]])) < least:
+            suspicion = _suspicion(profiles.fields[profiles.suspects[other]])
+            if suspicion < least:
                 place, least = other, suspicion
     if place < SUSPECTS:
         profiles.suspects[place] = field

@@ -94,7 +94,11 @@ def migrate_entry(entry: dict[str, Any]) -> dict[str, Any]:
     summary = entry["summary"] | {
         "join": entry["summary"]["join"] | _NEW_COUNTS,
         "dead_letters": [],
-        "misfits": [],
+        "unmatched_options": [],
+        **{name: [] for name in ("alerts", "cleared_alerts", "profiles", "class_profiles")},
+        "alerts_raised": {},
+        "fields": 0,
+        "label_seen_at": 0.0,
         "rows_with_fields_left_out": 0,
         "label_feed": {"silent": False, "labels_per_row": 0.0},
     }

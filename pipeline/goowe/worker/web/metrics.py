@@ -23,7 +23,6 @@ METRICS = {
     "goowe_checkpoint_timestamp_seconds": "When the last snapshot was taken or restored.",
     "goowe_checkpoint_trim_refused": "1 while Kafka refuses to delete old checkpoints.",
     "goowe_label_feed_silent": "1 while labels come far more rarely than they have.",
-    "goowe_misfits": "Ways in which the latest rows do not fit the model or its options.",
     "goowe_records_total": "Records read.",
     "goowe_dead_letters_total": "Records that became dead letters.",
     "goowe_waiting_records": "Rows that wait for a label, and labels that wait for a row.",
@@ -87,7 +86,6 @@ def _of_model(history: History) -> Iterator[Sample]:
     yield "goowe_checkpoint_timestamp_seconds", {}, summary["snapshot_time"]
     yield "goowe_checkpoint_trim_refused", {}, summary["trim_error"] is not None
     yield "goowe_label_feed_silent", {}, summary["label_feed"]["silent"]
-    yield "goowe_misfits", {}, len(summary["misfits"])
     for side, noun, waiting in ("features", "rows", "rows_pending"), ("labels", "labels", "labels_waiting"):
         yield "goowe_records_total", {"input": side}, counts[noun]
         yield "goowe_dead_letters_total", {"input": side}, counts[f"{noun}_refused"]
