@@ -36,7 +36,17 @@ STREAMS = {
     "sms": {},
     "news": TIMED,
 }
-STATIONARY = ["agrawal", "hyperplane", "led-plain", "rbf", "sea-plain", "sine", "stagger", "tree-plain", "waveform"]
+STATIONARY = [
+    "agrawal",
+    "hyperplane",
+    "led-plain",
+    "rbf",
+    "sea-plain",
+    "sine",
+    "stagger",
+    "tree-plain",
+    "waveform",
+]
 STARTS = {"cards": (90_000, 123_456, 200_077), "flights": (20_000, 61_234, 170_077)}
 PATIENCE = 5000  # Rows.
 
@@ -86,7 +96,11 @@ DEAD = Fault("Labels stop", ("labels_stopped",), (), lambda part: part)
 FAULTS = {
     "cards": [
         *(scaled("amount", 100), scaled("amount", 0.01), nulled("amount"), nulled("terminal_id")),
-        *(renamed("amount", "value"), swapped("customer_id", "terminal_id"), swapped("amount", "terminal_id")),
+        *(
+            renamed("amount", "value"),
+            swapped("customer_id", "terminal_id"),
+            swapped("amount", "terminal_id"),
+        ),
         *(FLIPPED, DEAD),
     ],
     "flights": [
@@ -139,7 +153,11 @@ def _delay(branch: Evaluation, fault: Fault, rounds: list[Round]) -> tuple[int, 
 
 
 def _without_labels(part: Round, branch: Evaluation) -> Round:
-    parts = {name: value[:0] for name, value in vars(part).items() if name.startswith("label") and value is not None}
+    parts = {
+        name: value[:0]
+        for name, value in vars(part).items()
+        if name.startswith("label") and value is not None
+    }
     return replace(part, feature_steps=part.row_numbers + branch.labels_sent, **parts)
 
 
@@ -182,7 +200,9 @@ def main() -> None:
     parser.add_argument("folder", type=Path, nargs="?", default=Path())
     parser.add_argument("--streams", nargs="+", default=[], help="default: all")
     parser.add_argument("--learner", default=DEFAULT_LEARNER, help="default: %(default)s")
-    parser.add_argument("--rows", type=int, default=10_000_000, help="of each generator; default: %(default)s")
+    parser.add_argument(
+        "--rows", type=int, default=10_000_000, help="of each generator; default: %(default)s"
+    )
     parser.add_argument("-v", "--verbose", action="store_true", help="print each alert")
     options = parser.parse_args()
     folder, learner, names = options.folder, options.learner, options.streams

@@ -39,7 +39,15 @@ class Alerts:
         self._report = {"learned": model.learned, "window": nothing, "total": nothing}  # The latest.
         self._rows = 0
 
-    def begin(self, model: Model, batch: MergedBatch, encoded: Encoded, paired: Paired, scored: int, paused: bool = False) -> None:
+    def begin(
+        self,
+        model: Model,
+        batch: MergedBatch,
+        encoded: Encoded,
+        paired: Paired,
+        scored: int,
+        paused: bool = False,
+    ) -> None:
         """`scored` is the count of labels scored so far, which goes on while learning is paused."""
         order, kinds, arrivals = batch.order, paired.events["kind"], paired.events["arrival"]
         size, row_arrivals = len(order), np.flatnonzero(~order)
@@ -60,7 +68,9 @@ class Alerts:
 
         good, features = paired.good, batch.features.decoded
         self._changes: list[Change] = [
-            *self.fields.observe(features, encoded.column_of, good, row_arrivals[good], times, learned, model.options),
+            *self.fields.observe(
+                features, encoded.column_of, good, row_arrivals[good], times, learned, model.options
+            ),
             *self.feeds.observe(order, joined, refused, times, learned, cause_at),
         ]
         self._score_changes: list[Change] = []
@@ -125,7 +135,9 @@ class Alerts:
 
     def profile_arrays(self) -> Arrays:
         """What a model's file holds for `carry_over`."""
-        return nest("alerts/fields", self.fields.to_arrays()) | nest("alerts/classes", self.classes.to_arrays())
+        return nest("alerts/fields", self.fields.to_arrays()) | nest(
+            "alerts/classes", self.classes.to_arrays()
+        )
 
     def to_arrays(self) -> Arrays:
         about = {

@@ -65,7 +65,14 @@ class Task:
         paired = self.join.pair(self.settings, batch, model.rows, encoded.x, version)
         self.alerts.begin(model, batch, encoded, paired, self.quality.learned)
         step = StepInHand(
-            model, self.join, self._layouts, self.quality, self.alerts, batch.features.decoded, encoded, paired
+            model,
+            self.join,
+            self._layouts,
+            self.quality,
+            self.alerts,
+            batch.features.decoded,
+            encoded,
+            paired,
         )
         step.run(4 * self.step_size, self.settings.weights_every)
         counts = iter(paired.reports.tolist())

@@ -82,7 +82,14 @@ def _take_scores(
 
 @entry()
 def _take_labels(
-    states: Any, classes: Any, codes: Any, scores: Any, arrivals: Any, times: Longs, learned: Longs, start: int
+    states: Any,
+    classes: Any,
+    codes: Any,
+    scores: Any,
+    arrivals: Any,
+    times: Longs,
+    learned: Longs,
+    start: int,
 ) -> int:
     """As `_take_scores`, for labels and the scores that their rows were given."""
     state = states[0]
@@ -146,17 +153,31 @@ class ClassWatcher:
                 self._classes["score"]["accepted"] = state["confidence"]["accepted"] = 0
 
     def observe_labels(
-        self, codes: NDArray[np.int32], scores: NDArray[np.float32], arrivals: Longs, times: Longs, learned: Longs
+        self,
+        codes: NDArray[np.int32],
+        scores: NDArray[np.float32],
+        arrivals: Longs,
+        times: Longs,
+        learned: Longs,
     ) -> Iterator[Change]:
         state, row = self._states[0], -1
-        given, shares_open = (self._states, self._classes, codes, scores, arrivals, times, learned), state["shares_open"]
+        given, shares_open = (
+            (self._states, self._classes, codes, scores, arrivals, times, learned),
+            state["shares_open"],
+        )
         while (row := _take_labels(*given, row + 1)) < len(codes):
             at, surge = arrivals.item(row), state["contradictions"]
             if surge["open"] != state["contradicts_open"]:
                 state["contradicts_open"] = surge["open"]
-                yield Raised(at, _contradicted(surge)) if surge["open"] else Cleared(at, "labels_contradict", [])
+                yield (
+                    Raised(at, _contradicted(surge))
+                    if surge["open"]
+                    else Cleared(at, "labels_contradict", [])
+                )
             if state["shares_open"] > shares_open:
-                yield Raised(at, _shifted("class_shares", *self._furthest("share", "The share of labels that are")))
+                yield Raised(
+                    at, _shifted("class_shares", *self._furthest("share", "The share of labels that are"))
+                )
             elif state["shares_open"] < shares_open:
                 yield Cleared(at, "class_shares", [], how_it_cleared(self._classes["share"]))
                 self._classes["share"]["accepted"] = 0
@@ -176,9 +197,13 @@ class ClassWatcher:
 
     def profiles(self) -> list[ClassProfile]:
         """Of the commonest classes."""
-        scores, shares = (self._classes[part][["windows", "latest", "level"]].tolist() for part in ("score", "share"))
+        scores, shares = (
+            self._classes[part][["windows", "latest", "level"]].tolist() for part in ("score", "share")
+        )
         profiles = [
-            ClassProfile._make([name, *(round(x, 5) if gauge[0] else None for gauge in gauges for x in gauge[1:])])
+            ClassProfile._make(
+                [name, *(round(x, 5) if gauge[0] else None for gauge in gauges for x in gauge[1:])]
+            )
             for (_, name), *gauges in zip(self._keys, scores, shares, strict=True)
         ]
         return sorted(profiles, key=lambda profile: -(profile.usual_share or 0))[:_MOST_SHOWN]
@@ -186,7 +211,12 @@ class ClassWatcher:
     def carry_over(self) -> None:
         states = self._states
         states["scores_open"] = states["shares_open"] = states["contradicts_open"] = 0
-        for part in states["confidence"], states["contradictions"], self._classes["score"], self._classes["share"]:
+        for part in (
+            states["confidence"],
+            states["contradictions"],
+            self._classes["score"],
+            self._classes["share"],
+        ):
             close(part)
 
     def to_arrays(self) -> Arrays:
@@ -200,7 +230,9 @@ class ClassWatcher:
 
 def _shifted(kind: str, subject: str, gauge: Any) -> Alert:
     before, after = percent(gauge["level"]), percent(gauge["latest"])
-    return Alert(kind, [], f"{subject} was {before}, and is now {after}.", before, after, int(gauge["learned_before"]))
+    return Alert(
+        kind, [], f"{subject} was {before}, and is now {after}.", before, after, int(gauge["learned_before"])
+    )
 
 
 def _contradicted(surge: Any) -> Alert:

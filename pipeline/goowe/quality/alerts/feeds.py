@@ -47,7 +47,9 @@ Longs = NDArray[np.int64]
 
 
 @entry()
-def _take(states: Any, is_label: Any, joined: Any, refused: Any, times: Longs, learned: Longs, start: int) -> int:
+def _take(
+    states: Any, is_label: Any, joined: Any, refused: Any, times: Longs, learned: Longs, start: int
+) -> int:
     """Returns the arrival at which a detector opened or closed, or else the count of arrivals."""
     state = states[0]
     for at in range(start, len(is_label)):
@@ -59,7 +61,9 @@ def _take(states: Any, is_label: Any, joined: Any, refused: Any, times: Longs, l
         state.records += 1
         if is_label[at]:
             bad = joined[at] == 0
-            changed |= pile_up(state.unjoined, bad, _UNJOINED_SHARE, _UNJOINED_EXCESS, _UNJOINED_HOLD, learned[at])
+            changed |= pile_up(
+                state.unjoined, bad, _UNJOINED_SHARE, _UNJOINED_EXCESS, _UNJOINED_HOLD, learned[at]
+            )
             changed |= state.silent != 0
             _hear_label(state, time, learned[at])
         else:
@@ -164,7 +168,14 @@ class FeedWatcher:
             gauge = state["rate"]
             before, after = (rounded(100 * gauge[part], 2) for part in ("level", "latest"))
             message = f"The labels' rate has changed: {before} came for every 100 rows, and now {after} do."
-            return Alert(kind, [], message, f"{before} for 100 rows", f"{after} for 100 rows", int(gauge["learned_before"]))
+            return Alert(
+                kind,
+                [],
+                message,
+                f"{before} for 100 rows",
+                f"{after} for 100 rows",
+                int(gauge["learned_before"]),
+            )
         surge = state["dead" if kind == "dead_letters" else "unjoined"]
         before, after = percent(surge["level_before"]), percent(max(0, surge["run_bad"]) / surge["run"])
         if kind == "dead_letters":

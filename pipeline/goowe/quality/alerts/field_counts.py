@@ -131,7 +131,9 @@ def _count(profiles: Profiles, rows: Rows, field: int, cell: int) -> None:
         form = WORDS
         if rows.written[cell] == TEXT or rows.written[cell] == CATEGORY:
             first, length = rows.text[rows.span[cell] >> SPAN_BITS], rows.span[cell] & SPAN_MASK
-            shape = (0 if 48 <= first <= 57 else first) + 11 * ((length > 3) + 0 + (length > 15) + (length > 63))
+            shape = (0 if 48 <= first <= 57 else first) + 11 * (
+                (length > 3) + 0 + (length > 15) + (length > 63)
+            )
             form += shape % (OCTAVES - WORDS)
     if form <= TIME and number != 0:
         form = form if form == TIME else NEGATIVE if number < 0 else POSITIVE
@@ -286,7 +288,11 @@ def _judge_swap(profiles: Profiles, suspect: int, count: int) -> bool:
 @inlined()
 def _remember(profiles: Profiles, field: int) -> None:
     """The window becomes part of what is usual, unless it is in doubt."""
-    own, counts, usual = profiles.fields[field], profiles.counts[field * BINS :], profiles.usual[field * BINS :]
+    own, counts, usual = (
+        profiles.fields[field],
+        profiles.counts[field * BINS :],
+        profiles.usual[field * BINS :],
+    )
     accepted = own.tokens.accepted | own.forms.accepted | own.swap.accepted | own.size.accepted
     steady = is_steady(own.tokens) and is_steady(own.forms) and is_steady(own.swap) and is_steady(own.size)
     if steady or accepted:

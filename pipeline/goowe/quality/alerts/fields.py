@@ -75,7 +75,12 @@ class FieldWatcher:
         cells, values, rows = features.cells, features.values, self._rows
         assert cells is not None and values is not None, "These are labels, not features."
         rows.next, rows.size, rows.places, rows.arrivals = 0, len(places), places, arrivals
-        rows.times, rows.learned, rows.column_of, rows.first_cell = times, learned, column_of, cells.starts.item(0)
+        rows.times, rows.learned, rows.column_of, rows.first_cell = (
+            times,
+            learned,
+            column_of,
+            cells.starts.item(0),
+        )
         rows.starts, rows.name, rows.written, rows.span, rows.names, rows.text = cells
         rows.kind, rows.number, rows.token = values
         cell = 0
@@ -245,7 +250,9 @@ class FieldWatcher:
         places = np.arange(len(self))
         if len(self) > _MOST_SHOWN:
             is_odd = sum(fields[name]["open"] for name in GAUGES) > 0
-            places = np.argsort(-fields["presence"]["level"].round(1) - 2 * is_odd, kind="stable")[:_MOST_SHOWN]
+            places = np.argsort(-fields["presence"]["level"].round(1) - 2 * is_odd, kind="stable")[
+                :_MOST_SHOWN
+            ]
         shown = fields[places]
         presence, size = shown["presence"], shown["size"]
         figures = np.column_stack(
@@ -258,11 +265,16 @@ class FieldWatcher:
         profiles = []
         for at, windows, words, times, sized, *rest in figures.tolist():
             if windows:
-                name, kind = self._names[int(at)], "text" if words > 0.5 else "time" if times > 0.5 else "number"
+                name, kind = (
+                    self._names[int(at)],
+                    "text" if words > 0.5 else "time" if times > 0.5 else "number",
+                )
                 missing = (round(1 - share, 4) for share in rest[:2])
                 sizes = (float(f"{_size(x):.3g}") if sized and kind == "number" else None for x in rest[2:4])
                 profiles.append(
-                    FieldProfile._make([name, kind, *missing, *sizes, *map(round, rest[4:]), alerts.get(name)])
+                    FieldProfile._make(
+                        [name, kind, *missing, *sizes, *map(round, rest[4:]), alerts.get(name)]
+                    )
                 )
         return sorted(profiles, key=lambda profile: (profile.alert is None, profile.name))
 
@@ -301,7 +313,9 @@ class FieldWatcher:
         if len(self) > _MOST_FIELDS:
             raise ValueError("there are too many profiles")
         own.now = restored(arrays, "now", own.now, 1)
-        self._hold(*(restored(arrays, name, getattr(own, name), len(self)) for name in ("fields", "counts", "usual")))
+        self._hold(
+            *(restored(arrays, name, getattr(own, name), len(self)) for name in ("fields", "counts", "usual"))
+        )
 
 
 def _replaces(kind: str, earlier: str) -> bool:
@@ -320,4 +334,6 @@ def _contents(words: float, times: float, octaves: float, distinct: float, commo
     if commonest > 0.995:
         return f"{form} (one value)"
     count = "over 100" if distinct > 100 else f"about {distinct:.0f}"
-    return f"{form} ({count} values" + (f", the commonest in {percent(commonest)})" if commonest > 0.08 else ")")
+    return f"{form} ({count} values" + (
+        f", the commonest in {percent(commonest)})" if commonest > 0.08 else ")"
+    )
