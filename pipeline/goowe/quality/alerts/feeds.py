@@ -1,4 +1,4 @@
-"""Alerts about the records as they come: the labels' rate, their silence, and what is refused or left over."""
+"""Alerts about the records as they come: the labels' rate, their silence, and what is refused."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -182,8 +182,8 @@ class FeedWatcher:
             message = f"Dead letters were {before} of the records, and are now {after}."
         else:
             message = (
-                f"Labels do not join: {after} of the latest found no row, against {before} before. Their keys "
-                "may not match the rows' keys, or they come after --join-window has closed."
+                f"Labels do not join: {after} of the latest found no row, against {before} before. Their "
+                "keys may not match the rows' keys, or they come after --join-window has closed."
             )
         message += f" The latest was refused with: {cause.rstrip('.')}." if cause else ""
         return Alert(kind, [], message, before, after, int(surge["learned_before"]))

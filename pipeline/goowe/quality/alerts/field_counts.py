@@ -41,8 +41,8 @@ _STEPPING = 0.02  # A field that changes in fewer of its rows than this steps, a
 _GOLDEN = 0x9E3779B97F4A7C15 - (1 << 64)
 
 FIELD = record_type(
-    "hash born judged_from seen present quiet longest_quiet values changes last_token sized references partner"
-    " steps",
+    "hash born judged_from seen present quiet longest_quiet values changes last_token sized references"
+    " partner steps",
     "octaves change_rate misfit usual_misfit distinct usual_distinct words times novel commonest",
     **dict.fromkeys(GAUGES, GAUGE),
 )

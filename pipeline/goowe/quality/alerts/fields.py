@@ -190,8 +190,8 @@ class FieldWatcher:
             partner = next((at for at in places if self._fields["hash"][at] == field["partner"]), places[-1])
             names.insert(1, names.pop(places.index(partner)))
             message, named = (
-                f"The fields {quote(names[0])} and {quote(self._names[partner])} seem to be swapped: each holds "
-                f"what the other did. {quote(names[0])} held {before}, and now holds {after}.",
+                f"The fields {quote(names[0])} and {quote(self._names[partner])} seem to be swapped: "
+                f"{quote(names[0])} held {before}, and now holds {after}.",
                 2,
             )
         elif kind in ("field_missing", "field_new"):
@@ -207,8 +207,8 @@ class FieldWatcher:
             before, after = (f"around {rounded(_size(octaves))}" for octaves in (level, latest))
             factor, side = rounded(_size(abs(latest - level)), 2), "larger" if latest > level else "smaller"
             message = (
-                f"{subject} has changed scale: its numbers were {before}, and are now {after}, about {factor} "
-                f"times {side}. Its unit may have changed."
+                f"{subject} has changed scale: its numbers were {before}, and are now {after}, about "
+                f"{factor} times {side}. Its unit may have changed."
             )
         else:
             if field["novel"] >= 0.05:
