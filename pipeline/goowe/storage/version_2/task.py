@@ -71,6 +71,8 @@ def migrate_snapshot(arrays: Arrays) -> Arrays:
     timers = dict.fromkeys(("serial", "time", "is_due"), np.empty(0, np.int64))
     return {
         **arrays,
+        # Its waiting rows are known by the bytes of their keys.
+        "model": json_array(model | {"options": model["options"] | {"key_format": "bytes"}}),
         "settings": json_array(settings | {"classes": []}),
         "dead_letters": json_array([]),
         "layouts": json_array([(0, model["column_ids"], model["class_ids"])]),
