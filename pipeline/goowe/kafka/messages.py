@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Sequence
+from operator import methodcaller
 from typing import Any
 
 from confluent_kafka import Message
@@ -11,12 +12,15 @@ from goowe.records.raw import Headers
 from goowe.records.read import read_values
 
 UNREADABLE_NAME = "\ufffd"
+# For such a name confluent-kafka returns a result and sets an error too. Once Python has specialised a plain
+# call it no longer looks for that, and the error would surface at some later record.
+_checked_headers = methodcaller("headers")
 
 
 def headers_of(message: Message) -> Headers:
     """`message.headers()`, with `UNREADABLE_NAME` for each name that is not UTF-8."""
     try:
-        pairs: Any = message.headers()
+        pairs: Any = _checked_headers(message)
     except (SystemError, UnicodeDecodeError):
         # confluent-kafka keeps a list in which such a name is a null pointer. To touch it would crash the
         # process, and only the collector's view of a tuple passes over it.
