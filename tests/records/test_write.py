@@ -10,7 +10,8 @@ from goowe.learners.base import WeightLog
 from goowe.records.framing import BadRecord, single_object_prefix
 from goowe.records.predictions import Choices, write_predictions
 from goowe.records.read import read_value
-from goowe.records.write import Writer, load_schema, schema_of_features, write_weights
+from goowe.records.weights import write_weights
+from goowe.records.write import Writer, load_schema, schema_of_features
 from tests.records.support import Registry, avro_record
 
 pytestmark = pytest.mark.parametrize("format", ["avro", "json"])

@@ -1,4 +1,4 @@
-"""Kernels that write the two kinds of Avro record that come by the million: flat rows and predictions."""
+"""Kernels that write the Avro records that come by the million: flat rows, predictions and weights."""
 
 from typing import NamedTuple
 
@@ -95,3 +95,29 @@ def write_prediction_rows(rows: PredictionCells, text: Bytes, prefix: int, out: 
             else:
                 at = _put_long(out, at, cell)
         ends[row] = at
+
+
+class WeightCells(NamedTuple):
+    learned: Longs  # By report, as is `starts`. The rest go by member.
+    starts: Longs
+    ids: Longs
+    ages: Longs
+    kinds: Longs  # Spans of the text.
+    weights: Longs  # The doubles' bits.
+
+
+@kernel(_nrt=False)
+def write_weight_reports(
+    cells: WeightCells, partition: int, text: Bytes, prefix: int, out: Bytes, ends: Longs
+) -> None:
+    at = zero = int64(0)
+    for report in range(len(ends)):
+        first, stop = cells.starts[report], cells.starts[report + 1]
+        at = _put_long(out, _put_bytes(out, at, text, zero, prefix), partition)
+        at = _put_long(out, at, cells.learned[report])
+        if first < stop:
+            at = _put_long(out, at, stop - first)
+        for member in range(first, stop):
+            at = _put_string(out, _put_long(out, at, cells.ids[member]), text, cells.kinds[member])
+            at = _put_double(out, _put_long(out, at, cells.ages[member]), cells.weights[member])
+        at = ends[report] = _put_long(out, at, zero)

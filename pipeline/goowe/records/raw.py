@@ -1,42 +1,18 @@
 """Records of one topic as Kafka holds them, by column."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from operator import itemgetter
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
+
+from goowe.records.blobs import Blobs
 
 Headers = Sequence[tuple[str, bytes | None]]
 
 _BYTES_OF_OBJECTS = 200  # What Python spends on a record, or on a header, beside its bytes.
-
-
-class Blobs(Sequence[bytes | None]):
-    """Keys or values in one Arrow array, as a Python object for each costs as much as to learn a row."""
-
-    __slots__ = ("array",)
-
-    def __init__(self, items: "pa.LargeBinaryArray | Sequence[bytes | None]") -> None:
-        self.array = items if isinstance(items, pa.Array) else pa.array(items, pa.large_binary())
-
-    def __arrow_array__(self, type: pa.DataType | None = None) -> pa.Array:
-        return self.array if type in (None, self.array.type) else self.array.cast(type)
-
-    def __len__(self) -> int:
-        return len(self.array)
-
-    def __getitem__(self, place: Any) -> Any:
-        return Blobs(self.array[place]) if isinstance(place, slice) else self.array[place].as_py()
-
-    def __iter__(self) -> Iterator[bytes | None]:
-        return iter(self.array.to_numpy(zero_copy_only=False).tolist())
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Sequence) and list(self) == list(other)
 
 
 @dataclass(init=False)
@@ -59,8 +35,7 @@ class RawRecords:
         times: NDArray[np.int64],
         partitions: NDArray[np.int32] | None = None,
     ) -> None:
-        self.keys = keys if type(keys) is Blobs else Blobs(keys)
-        self.values = values if type(values) is Blobs else Blobs(values)
+        self.keys, self.values = Blobs.of(keys), Blobs.of(values)
         self.headers, self.offsets, self.times = headers, offsets, times
         self.partitions = np.zeros(len(offsets), np.int32) if partitions is None else partitions
 
@@ -76,8 +51,7 @@ class RawRecords:
     def take(self, places: NDArray[np.int64]) -> "RawRecords":
         if (part := as_slice(places)) is not None:
             return self[part]
-        indices = pa.array(places)
-        keys, values = (Blobs(column.array.take(indices)) for column in (self.keys, self.values))
+        keys, values = self.keys[places], self.values[places]
         headers: list[Headers] = [()] * len(places)
         if any(self.headers):
             headers = list(itemgetter(*places.tolist())(self.headers))
@@ -89,8 +63,8 @@ class RawRecords:
     def concatenate(parts: Sequence["RawRecords"]) -> "RawRecords":
         if len(parts := [part for part in parts if len(part)]) <= 1:
             return parts[0] if parts else NO_RECORDS
-        keys = Blobs(pa.concat_arrays([part.keys.array for part in parts]))
-        values = Blobs(pa.concat_arrays([part.values.array for part in parts]))
+        keys = Blobs.concatenate([part.keys for part in parts])
+        values = Blobs.concatenate([part.values for part in parts])
         headers: list[Headers] = []
         for part in parts:
             headers += part.headers
@@ -115,7 +89,7 @@ def memory_of(
     keys: Sequence[bytes | None], values: Sequence[bytes | None], headers: Sequence[Headers]
 ) -> int:
     """About how many bytes these records take."""
-    size = sum(Blobs(column).array.nbytes for column in (keys, values)) + _BYTES_OF_OBJECTS * len(keys)
+    size = sum(int(Blobs.of(column).sizes.sum()) for column in (keys, values)) + _BYTES_OF_OBJECTS * len(keys)
     if any(headers):
         pairs = list(chain.from_iterable(headers))
         size += sum(map(len, filter(None, chain.from_iterable(pairs)))) + _BYTES_OF_OBJECTS * len(pairs)

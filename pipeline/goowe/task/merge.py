@@ -2,50 +2,35 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from goowe.native.jit import kernel
-from goowe.records.cells import offsets_and_bytes
+from goowe.records.blobs import Blobs
 from goowe.records.decode import Decoded
-from goowe.records.raw import NO_RECORDS, Blobs, RawRecords, as_slice
+from goowe.records.raw import NO_RECORDS, RawRecords, as_slice
 from goowe.task.inputs import MergedBatch, SideRecords
+from goowe.task.lanes import (
+    EARLIEST,
+    KEY,
+    LANE,
+    NOTHING,
+    OFFSET,
+    RECORDS,
+    STEP,
+    STEP_NUMBER,
+    TIME,
+    UNKNOWN_END,
+    WAITING_TIME,
+    WAITS_FOR,
+    merge_lanes,
+)
 
 Longs = NDArray[np.int64]
 Decode = Callable[[RawRecords], Decoded]
 
-UNKNOWN_END = 1 << 62
-_EARLIEST = -(1 << 62)
 _CLOCK_SKEW = 3_600_000  # A time that is further ahead of its record's Kafka timestamp is not believed.
 _NO_LONGS = np.empty(0, np.int64)
-
-# A lane is one partition's queue.
-_LANE = np.dtype(
-    [
-        (name, np.int64)
-        for name in (
-            "fetched",  # The offset below which everything has been added.
-            "pooled",  # The offset below which everything has gone from the backlog to the pool.
-            "end",  # Of what the broker has committed, when last heard.
-            "seen",  # What had been fetched when the broker was asked for `written`.
-            "written",  # Its end, with open transactions.
-            "head",  # Its records that wait are those of the pool from `head` up to `stop`.
-            "stop",
-            "time",  # The steady time of its head.
-            "last_time",  # That of the last record that went.
-            "ties",  # How many records of that time went.
-            "last_key",  # The rank of that record's key.
-            "doubt",  # How many more keys must rise before its keys count as serial numbers again.
-            "lead",  # While it is slow, records up to this time do not wait for it.
-        )
-    ]
-)
-_TIME, _STEP_NUMBER, _OFFSET, _KEY = range(4)  # The columns of a pool.
-_RISING_KEYS = 6
-_LAST_STEP, _WAITING_TIME, _WAITS_FOR = range(3)
-_NOTHING, _RECORDS, _STEP = range(3)
 
 
 class Side:
@@ -57,7 +42,7 @@ class Side:
     def __init__(
         self, decode: Decode, offsets: Sequence[int], stride: int = 1, has_time_field: bool = False
     ) -> None:
-        self.lanes = np.zeros(0, _LANE)
+        self.lanes = np.zeros(0, LANE)
         self._decode, self._stride, self._has_time_field = decode, stride, has_time_field
         self._backlog: deque[RawRecords] = deque()
         self._raw = NO_RECORDS
@@ -68,9 +53,9 @@ class Side:
         self.add_lanes(offsets)
 
     def add_lanes(self, offsets: Sequence[int]) -> None:
-        lanes = np.zeros(len(offsets), _LANE)
+        lanes = np.zeros(len(offsets), LANE)
         lanes["fetched"] = lanes["pooled"] = offsets
-        lanes["end"], lanes["last_time"], lanes["lead"] = UNKNOWN_END, _EARLIEST, _EARLIEST
+        lanes["end"], lanes["last_time"], lanes["lead"] = UNKNOWN_END, EARLIEST, EARLIEST
         self.lanes = np.concatenate([self.lanes, lanes])
 
     def add(self, records: RawRecords, fetched: Mapping[int, int]) -> None:
@@ -78,7 +63,7 @@ class Side:
         if len(records):
             self._backlog.append(records)
         moved = list(fetched)
-        self.lanes["fetched"][moved], self.lanes["lead"][moved] = list(fetched.values()), _EARLIEST
+        self.lanes["fetched"][moved], self.lanes["lead"][moved] = list(fetched.values()), EARLIEST
         if not self._backlog:
             self.lanes["pooled"] = self.lanes["fetched"]
 
@@ -92,7 +77,7 @@ class Side:
         """Where a reader should go on in each lane, after all that has been stepped."""
         if not len(self.pool):
             return self.lanes["pooled"].tolist()
-        heads = self.pool[:, _OFFSET].take(self.lanes["head"], mode="clip")
+        heads = self.pool[:, OFFSET].take(self.lanes["head"], mode="clip")
         return np.where(self.waiting > 0, heads, self.lanes["pooled"]).tolist()
 
     def refill(self, size: int) -> None:
@@ -125,8 +110,9 @@ class Side:
         self.lanes["head"], self.lanes["stop"] = 0, len(self._raw)
 
     def _refill_lanes(self, kept: RawRecords, kept_keys: Longs, size: int) -> None:
-        fresh = RawRecords.concatenate(self._backlog)
+        self._raw, self._decoded = RawRecords.concatenate([kept, *self._backlog]), None
         self._backlog.clear()
+        fresh = self._raw[len(kept) :]
         # Most producers write no steps, so their records are decoded only once they are in order.
         if self._has_time_field or self._has_steps(fresh):
             pieces = (fresh[start : start + size] for start in range(0, len(fresh), size))
@@ -134,10 +120,9 @@ class Side:
         else:
             keys = [_sort_keys(fresh, None)]
         fresh_keys = np.concatenate(keys)
-        fresh_keys[:, _KEY] = _key_ranks(fresh.keys)
-        self._raw, self._decoded = RawRecords.concatenate([kept, fresh]), None
+        fresh_keys[:, KEY] = _key_ranks(fresh.keys)
         lane_of = self._raw.partitions // self._stride
-        self._places = lane_of.argsort(kind="stable")
+        self._places = lane_of.astype(np.min_scalar_type(len(self.lanes))).argsort(kind="stable")
         self.pool = np.concatenate([kept_keys, fresh_keys]).take(self._places, axis=0)
         counts = np.bincount(lane_of, minlength=len(self.lanes))
         self.lanes["stop"] = counts.cumsum()
@@ -160,18 +145,18 @@ class Side:
 
 def _sort_keys(raw: RawRecords, decoded: Decoded | None) -> Longs:
     keys = np.zeros((len(raw), 4), np.int64)
-    keys[:, _OFFSET] = raw.offsets
+    keys[:, OFFSET] = raw.offsets
     if decoded is None:
-        keys[:, _TIME], keys[:, _STEP_NUMBER] = raw.times, -1
+        keys[:, TIME], keys[:, STEP_NUMBER] = raw.times, -1
     else:
         ahead = (decoded.times > raw.times + _CLOCK_SKEW) & (raw.times > 0)
-        keys[:, _TIME], keys[:, _STEP_NUMBER] = np.where(ahead, raw.times, decoded.times), decoded.steps
+        keys[:, TIME], keys[:, STEP_NUMBER] = np.where(ahead, raw.times, decoded.times), decoded.steps
     return keys
 
 
 def _key_ranks(keys: Blobs) -> Longs:
     """Numbers that rise as keys do that are serial numbers: each key's length, and its last seven bytes."""
-    bounds, data = offsets_and_bytes(keys.array)
+    data, bounds = keys.packed()
     padded, lengths = bytes(8) + data.tobytes(), np.diff(bounds)
     last_words = np.ndarray(len(padded) - 7, ">i8", padded, strides=(1,))[bounds[1:]]
     return lengths.clip(max=127) << 56 | last_words & (1 << 8 * lengths.clip(max=7)) - 1
@@ -180,7 +165,7 @@ def _key_ranks(keys: Blobs) -> Longs:
 class Merger:
     def __init__(self, features: Side, labels: Side) -> None:
         self.sides = (features, labels)
-        self._state = np.array([-1, 0, _NOTHING])
+        self._state = np.array([-1, 0, NOTHING])
 
     def next_step(self, size: int) -> MergedBatch:
         """Up to `size` records of each side: as many as can be ordered with what is known now."""
@@ -189,9 +174,9 @@ class Merger:
         labels.refill(size)
         chosen = np.empty((2, size), np.int64)
         order = np.empty(2 * size, np.bool_)
-        rows, count = _merge(
-            (features.lanes, labels.lanes), (features.pool, labels.pool), self._state, chosen, order
-        )
+        lanes, pools = (features.lanes, labels.lanes), (features.pool, labels.pool)
+        ranks = np.empty(len(features.lanes) + len(labels.lanes), np.int64)
+        rows, count = merge_lanes(lanes, pools, self._state, ranks, chosen, order)
         return MergedBatch(
             features.take(chosen[0, :rows]), labels.take(chosen[1, : count - rows]), order[:count].copy()
         )
@@ -199,19 +184,19 @@ class Merger:
     @property
     def waits_for_records(self) -> bool:
         """Whether the last step ended at a partition that holds records which have not been fetched."""
-        return self._state[_WAITS_FOR] == _RECORDS
+        return self._state[WAITS_FOR] == RECORDS
 
     def pass_slow_lanes(self, lead: int) -> None:
         """Until they next deliver, let the others go ahead of them by up to `lead` milliseconds."""
         for side in self.sides:
             lanes = side.lanes
-            slow = (side.waiting < 2) & (lanes["fetched"] < lanes["end"]) & (lanes["lead"] == _EARLIEST)
-            lanes["lead"][slow] = self._state[_WAITING_TIME] + lead
+            slow = (side.waiting < 2) & (lanes["fetched"] < lanes["end"]) & (lanes["lead"] == EARLIEST)
+            lanes["lead"][slow] = self._state[WAITING_TIME] + lead
 
     @property
     def waits_for_step(self) -> bool:
         """Whether the last step ended at a gap in a replay's numbers, which `note_written` may explain."""
-        return self._state[_WAITS_FOR] == _STEP and all(
+        return self._state[WAITS_FOR] == STEP and all(
             (side.lanes["fetched"] >= side.lanes["written"]).all() for side in self.sides
         )
 
@@ -223,91 +208,3 @@ class Merger:
         """
         for side, written in zip(self.sides, ends, strict=True):
             side.lanes["seen"], side.lanes["written"] = side.lanes["fetched"], written
-
-
-@kernel(_nrt=False, forceinline=True)
-def _time_head(lane: Any, pool: Longs) -> None:
-    """Its steady time is the median of its own and its neighbours': its own, unless that is wild."""
-    head = lane["head"]
-    if head + 1 < lane["stop"] and pool[head + 1, _TIME] >= lane["last_time"]:
-        lane["time"] = min(max(lane["last_time"], pool[head, _TIME]), pool[head + 1, _TIME])
-    elif head < lane["stop"]:
-        lane["time"] = pool[head, _TIME]
-
-
-@kernel(_nrt=False)
-def _merge(
-    sides: tuple[NDArray[Any], ...],
-    pools: tuple[Longs, ...],
-    state: Longs,
-    chosen: Longs,
-    order: NDArray[np.bool_],
-) -> tuple[int, int]:
-    """Returns how many rows, and how many records, go.
-
-    Rows win a tie. Kafka keeps no order within a millisecond across partitions, so there the keys decide if
-    they have been rising, as serial numbers do. If not, the partitions take turns.
-    """
-    for side in range(2):
-        for number in range(len(sides[side])):
-            _time_head(sides[side][number], pools[side])
-    rows = count = 0
-    state[_WAITS_FOR] = _NOTHING
-    while max(rows, count - rows) < chosen.shape[1]:
-        best_side = best = best_step = -1
-        best_time = best_turn = best_key = filled = 0
-        # Up to which time records may go, given the lanes with no record, or no record after their head.
-        empty_lead = unsure_lead = UNKNOWN_END
-        incomplete = False
-        for side in range(2):
-            for number in range(len(sides[side])):
-                lane = sides[side][number]
-                waiting = lane["stop"] - lane["head"]
-                if waiting < 2:
-                    lead = lane["lead"] if lane["pooled"] < max(lane["end"], lane["fetched"]) else UNKNOWN_END
-                    if not waiting:
-                        empty_lead = min(empty_lead, lead)
-                        incomplete |= lane["pooled"] < lane["written"]
-                        continue
-                    unsure_lead = min(unsure_lead, lead)
-                filled += 1
-                time, step = lane["time"], pools[side][lane["head"], _STEP_NUMBER]
-                turn = lane["ties"] if time == lane["last_time"] else 0
-                key = pools[side][lane["head"], _KEY]
-                key = key if key > lane["last_key"] and not lane["doubt"] else 0
-                if step >= 0 and best_step >= 0:
-                    sooner = step < best_step
-                elif time != best_time or side != best_side:
-                    sooner = time < best_time
-                else:
-                    sooner = key < best_key if key and best_key else turn < best_turn
-                if sooner or best < 0:
-                    best_side, best, best_step = side, number, step
-                    best_time, best_turn, best_key = time, turn, key
-        if best < 0:
-            break
-        lane, pool = sides[best_side][best], pools[best_side]
-        if best_step < 0:
-            if best_time > min(empty_lead, unsure_lead if filled > 1 else UNKNOWN_END):
-                state[_WAITS_FOR], state[_WAITING_TIME] = _RECORDS, best_time
-                break
-        elif (
-            best_step == state[_LAST_STEP] + 1
-            or filled == len(sides[0]) + len(sides[1])
-            or (pool[lane["head"], _OFFSET] < lane["seen"] and not incomplete)
-        ):
-            state[_LAST_STEP] = best_step
-        else:
-            state[_WAITS_FOR] = _STEP
-            break
-        chosen[best_side, count - rows if best_side else rows] = lane["head"]
-        order[count] = best_side == 1
-        count += 1
-        rows += 1 - best_side
-        lane["last_time"], lane["ties"] = best_time, best_turn + 1
-        key = pool[lane["head"], _KEY]
-        lane["doubt"] = max(0, lane["doubt"] - 1) if key > lane["last_key"] else _RISING_KEYS
-        lane["last_key"] = key
-        lane["head"] += 1
-        _time_head(lane, pool)
-    return rows, count

@@ -12,9 +12,11 @@ from goowe.kafka.settings import INPUTS, OUTPUTS
 from goowe.kafka.topics import size_limits
 from goowe.kafka.transactions import BY_KEY, Outgoing
 from goowe.model.model import Model
+from goowe.records.blobs import Blobs
 from goowe.records.predictions import write_predictions
 from goowe.records.raw import Headers
-from goowe.records.write import Writer, load_schema, write_weights
+from goowe.records.weights import write_weights
+from goowe.records.write import Writer, load_schema
 from goowe.task.inputs import FEATURES, DeadLetter, Output, SideRecords
 from goowe.worker.options import WorkerOptions
 
@@ -114,7 +116,7 @@ class Outputs:
             )
         keys = features.decoded.keys.to_pylist() if model.options.key_field else features.raw.keys
         if len(places) < len(keys):
-            keys = [keys[place] for place in places.tolist()]
+            keys = Blobs.of(keys)[places]
         return Outgoing(*self._place("predictions", partition), keys, values)
 
     def dead_letters(self, partition: int, letters: Sequence[DeadLetter]) -> Outgoing:
@@ -132,6 +134,8 @@ class Outputs:
 
 
 def _longest(parts: Sequence[bytes | None]) -> int:
+    if isinstance(parts, Blobs):
+        return int(parts.sizes.max(initial=0))
     return max(map(len, filter(None, parts)), default=0)
 
 

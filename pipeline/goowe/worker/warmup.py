@@ -35,7 +35,7 @@ class _OneSchema:
 def warm_up_worker(model: Model, outputs: Outputs) -> None:
     warm_up(model.name, model.learner.settings)
     warm_up_columns(_OneSchema())
-    task = Task(Model(model.name, model.learner.settings), TaskSettings(), {})
+    task = Task(Model(model.name, model.learner.settings), TaskSettings(weights_every=1), {})
     decoder = Decoder(task.model.options, _OneSchema())
     values = Writer(_SCHEMA, "avro", single_object_prefix(_SCHEMA)).write(_ROW) + Writer(
         _SCHEMA, "json"

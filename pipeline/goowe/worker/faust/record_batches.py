@@ -175,17 +175,8 @@ def find_headers(data: Bytes, rows: Longs, places: Longs) -> None:
 
 
 @kernel(_nrt=False)
-def measure_fields(data: Bytes, places: Longs, bounds: Longs, present: Bytes) -> None:
-    """Fill in Arrow's offsets and bitmap, which start as zeros, and move `places` on to the fields' bytes."""
+def measure_fields(data: Bytes, places: Longs, sizes: Longs) -> None:
+    """Also moves `places` on to the fields' bytes."""
     for index in range(len(places)):
         places[index], size = _varint(data, places[index], len(data))
-        bounds[index + 1] = bounds[index] + max(size, 0)
-        present[index >> 3] |= (size >= 0) << (index & 7)
-
-
-@kernel(_nrt=False)
-def copy_fields(data: Bytes, places: Longs, bounds: Longs, out: Bytes) -> None:
-    for index in range(len(places)):
-        start, to = np.uint64(places[index]), np.uint64(bounds[index])
-        for i in range(np.uint64(bounds[index + 1]) - to):
-            out[to + i] = data[start + i]
+        sizes[index] = max(size, -1)

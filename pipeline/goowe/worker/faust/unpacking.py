@@ -15,7 +15,8 @@ from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from aiokafka.record.memory_records import MemoryRecords
 
 from goowe.kafka.messages import UNREADABLE_NAME
-from goowe.records.raw import NO_RECORDS, Blobs, Headers, RawRecords
+from goowe.records.blobs import Blobs
+from goowe.records.raw import NO_RECORDS, Headers, RawRecords
 from goowe.worker.faust import record_batches as batches
 from goowe.worker.faust.record_batches import (
     ATTRIBUTES,
@@ -83,14 +84,9 @@ class Unpacked:
 
 
 def _fields(data: Bytes, places: Longs) -> Blobs:
-    places, count = places.copy(), len(places)
-    bounds, present = np.zeros(count + 1, np.int64), np.zeros((count + 7) // 8, np.uint8)
-    batches.measure_fields(data, places, bounds, present)
-    out = np.empty(bounds[-1], np.uint8)
-    batches.copy_fields(data, places, bounds, out)
-    return Blobs(
-        pa.Array.from_buffers(pa.large_binary(), count, list(map(pa.py_buffer, (present, bounds, out))))
-    )
+    places, sizes = places.copy(), np.empty(len(places), np.int64)
+    batches.measure_fields(data, places, sizes)
+    return Blobs(data, places, sizes)
 
 
 def _headers(data: Bytes, rows: Longs) -> list[Headers]:
@@ -98,7 +94,7 @@ def _headers(data: Bytes, rows: Longs) -> list[Headers]:
         return [()] * len(rows)
     places = np.empty(2 * counts.sum(), np.int64)
     batches.find_headers(data, rows, places)
-    coded = _fields(data, places[::2]).array.dictionary_encode(null_encoding="encode")
+    coded = pa.array(_fields(data, places[::2])).dictionary_encode(null_encoding="encode")
     names = np.array(list(map(_name, coded.dictionary.to_pylist())), object)[coded.indices.to_numpy()]
     pairs = tuple(zip(names.tolist(), _fields(data, places[1::2]), strict=True))
     return [pairs[start:stop] for start, stop in pairwise([0, *counts.cumsum().tolist()])]
