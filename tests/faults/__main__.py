@@ -8,7 +8,7 @@ parser = argparse.ArgumentParser(
 )
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--faults", type=int, default=200)
-parser.add_argument("--learner", default="goowe")
+parser.add_argument("--learner", help="For all setups, in place of each one's own.")
 parser.add_argument(
     "--setup", dest="setups", choices=SETUPS, action="append", help="By default all share the faults."
 )

@@ -11,6 +11,8 @@ from goowe.storage.formats import MODEL
 from tests.faults.hostile import SOUND
 from tests.worker.harness import catch_up, counts, dead_letters, read, records
 
+BY_WALL_CLOCK = ("input_stopped", "state_not_trimmed")
+
 
 def check_counts(cluster, defaults=False):
     """Each feature record has one prediction or dead letter, and each row with a label is learned once.
@@ -78,11 +80,18 @@ def check_against_unbroken_run(cluster, options):
     unbroken = replace(cluster, name=f"{cluster.name}-unbroken", **inputs)
     catch_up(unbroken, *options)
     for kind in ("predictions", "weights", "metrics"):
-        ours, theirs = (
-            [(at, k, v) for at, _, k, v, _ in records(each, kind)] for each in (cluster, unbroken)
-        )
+        ours, theirs = (_repeatable(each, kind) for each in (cluster, unbroken))
         differing = sum(one != other for one, other in zip(ours, theirs, strict=False))
         assert (len(ours), differing) == (len(theirs), 0), f"{differing} {kind} differ from an unbroken run's"
+
+
+def _repeatable(cluster, kind):
+    """An output's records, but for the alerts that go by the wall clock."""
+    found = [(at, key, value) for at, _, key, value, _ in records(cluster, kind)]
+    if kind != "metrics":
+        return found
+    alerts = [(each["alert"] or {}).get("kind") for each in read(cluster, kind)]
+    return [record for record, alert in zip(found, alerts, strict=True) if alert not in BY_WALL_CLOCK]
 
 
 def check_journal(cluster, committed):

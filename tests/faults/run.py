@@ -32,10 +32,11 @@ class Setup(NamedTuple):
     workers: int
     options: tuple[str, ...] = ()
     small_topics: bool = False
+    learner: str = "goowe"
 
 
 SETUPS = {
-    "one-model": Setup(HostileFeed, (12, 5), 1, 2, OWN_TIMES, small_topics=True),
+    "one-model": Setup(HostileFeed, (12, 5), 1, 2, OWN_TIMES, small_topics=True, learner="goowe-plus"),
     "replay": Setup(ReplayFeed, (3, 3), 3, 2, ("--models", "3")),
     "by-partition": Setup(HostileFeed, (6, 6), 3, 3, ("--models", "3", *DEFAULT_LABEL)),
     "copied": Setup(HostileFeed, (4, 3), 2, 2, ("--repartition", "2", *OWN_TIMES)),
@@ -52,7 +53,7 @@ def plan(chance, count, only):
     return dealt[:count]
 
 
-def run(seed, faults, learner="goowe", setups=None, only=None, at_once=2):
+def run(seed, faults, learner=None, setups=None, only=None, at_once=2):
     """Most of a fault is spent waiting, so setups run side by side."""
     setups, started, ending = setups or list(SETUPS), time.monotonic(), Event()
     dealt = plan(random.Random(seed), faults, only)
@@ -89,7 +90,7 @@ def _create_topics(cluster, setup):
 
 def _run_one(brokers, name, learner, faults, seed, ending):
     setup, cluster = SETUPS[name], Cluster(brokers.address, f"faults-{name}")
-    chance, options = random.Random(f"{seed} {name}"), ["--learner", learner, *setup.options]
+    chance, options = random.Random(f"{seed} {name}"), ["--learner", learner or setup.learner, *setup.options]
     if ending.is_set():
         return
     with Site.broker_lock:  # Three replicas need three brokers.
