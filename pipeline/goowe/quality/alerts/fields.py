@@ -1,43 +1,52 @@
-"""Alerts about fields: which have profiles, and what their gauges mean, in words."""
+"""Alerts about fields: which fields have profiles, and which alerts their gauges call for."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from goowe.features.columns import Columns
-from goowe.features.profile import absence, usual_fields
+from goowe.features.profile import usual_fields
 from goowe.limits import MAX_FEATURES
 from goowe.quality.alerts import field_counts as counting
-from goowe.quality.alerts.alert import Alert, Change, Cleared, FieldProfile, Raised, percent, rounded
+from goowe.quality.alerts.alert import Change, Cleared, FieldProfile, Raised
 from goowe.quality.alerts.detectors import LEVEL_WINDOWS, MOMENT, WARM_WINDOWS, WINDOW, close, restored
-from goowe.quality.alerts.field_counts import BINS, FIELD, GAUGES, NONE, Profiles, Rows
-from goowe.records.cells import HASH, SCATTER, dotted_name
+from goowe.quality.alerts.field_state import BINS, FIELD, GAUGES, NONE, SLOTS, SUSPECTS, Profiles
+from goowe.quality.alerts.field_words import Trouble, field_alert, size_of
+from goowe.records.cells import HASH, SCATTER, dotted_name, hash_text
 from goowe.records.decode import Decoded
 from goowe.records.options import RecordOptions
 from goowe.storage.archive import Arrays, from_json_array, json_array
-from goowe.values import quote
 
 _MOST_FIELDS = 2 * MAX_FEATURES
-_MOST_NAMED, _MOST_OPEN, _MOST_SHOWN = 10, 8, 40
+_MOST_OPEN, _MOST_SHOWN = 8, 40
 _IDLE_WINDOWS = 25
 # Where this many fields have come and gone of late, names are data: a new one must last before it is judged.
 _PASSING_FIELDS, _PROBATION = 3, 100 * WINDOW
 _KINDS = ("fields_swapped", "field_missing", "field_new", "field_scale", "field_values")
 
 
+class _Group(NamedTuple):
+    """An open alert, and the fields that keep it open, each with its kind of trouble."""
+
+    kind: str
+    named: list[str]
+    members: dict[str, str]
+
+
 class FieldWatcher:
     def __init__(self) -> None:
         self._names: list[str] = []
-        # For each open alert: its kind, the fields that it names, and those that keep it open.
-        self._groups: list[tuple[str, list[str], list[str]]] = []
+        self._groups: list[_Group] = []
         self._passed: list[int] = []  # The rows at which the latest passing fields went.
-        self._rows = Rows()
+        self._rows = counting.Rows()
         own = self._profiles = Profiles()
         own.scatter, own.now = SCATTER, np.zeros(1, MOMENT)
-        own.suspects = np.zeros(counting.SUSPECTS, np.int64)
-        own.roots = np.zeros((counting.SUSPECTS + 1, 2 * BINS), np.float32)
+        own.calendar, own.calendar_size = _calendar(), len(_calendar())
+        own.suspects = np.zeros(SUSPECTS, np.int64)
+        own.roots = np.zeros((SUSPECTS + 1, 2 * BINS), np.float32)
         self._hold(np.zeros(0, FIELD), np.zeros((0, BINS), np.uint16), np.zeros((0, BINS), np.float32))
 
     def __len__(self) -> int:
@@ -58,7 +67,7 @@ class FieldWatcher:
             np.concatenate([part, np.zeros((room, *part.shape[1:]), part.dtype)])
             for part in (fields, counts, usual)
         )
-        own.slots = np.full(counting.SLOTS, NONE, np.int32)
+        own.slots = np.full(SLOTS, NONE, np.int32)
         counting.index_fields(own, 0)
 
     def observe(
@@ -121,50 +130,48 @@ class FieldWatcher:
             self._hold(fields[places], own.counts[places], own.usual[places])
 
     def _review(self, arrival: int, options: RecordOptions) -> Iterator[Change]:
-        """Fields that turn odd in one way at one time share an alert, which clears when the last is well."""
+        """Fields that turn odd in one window share an alert, which clears when the last of them is well."""
         fields, troubles = self._fields, self._troubles(options)
         accepted = {
             self._names[at] for name in GAUGES for at in np.flatnonzero(fields[name]["accepted"]).tolist()
         }
         self._settle_accepted()
         for group in self._groups.copy():
-            kind, named, members = group
-            # A field stays with its alert while it is odd at all, unless a swap or its absence explains it.
-            left = [name for name in members if name in troubles and not _replaces(troubles[name][0], kind)]
-            if kind == "field_new" and set(members) - set(left) - accepted:
+            members = group.members
+            gone = {name for name, kind in members.items() if not _stays(kind, troubles.get(name))}
+            if any(members[name] == "field_new" for name in gone - accepted):
                 self._passed = [*self._passed, self._count][-_PASSING_FIELDS:]
-            if not left:
+            for name in gone:
+                del members[name]
+            if not members:
                 self._groups.remove(group)
-                yield Cleared(arrival, kind, named, "ended" if accepted.isdisjoint(members) else "accepted")
-            members[:] = left
-        covered = {name for _, _, members in self._groups for name in members}
-        for kind in _KINDS:
-            new = {name: at for name, (own, at) in troubles.items() if own == kind and name not in covered}
-            if kind == "fields_swapped":
-                new |= self._partners(new)
-                covered.update(new)
-            alike = [group for group in self._groups if group[0] == kind]
-            if len(alike) >= _MOST_OPEN:
-                alike[-1][2].extend(new)
-            elif new:
-                alert = self._alert(kind, sorted(new.values(), key=self._names.__getitem__))
-                self._groups.append((kind, alert.fields, sorted(new)))
-                yield Raised(arrival, alert)
+                yield Cleared(arrival, group.kind, group.named, "accepted" if gone & accepted else "ended")
+        covered = {name for group in self._groups for name in group.members}
+        new = sorted((trouble for name, trouble in troubles.items() if name not in covered), key=_gravity)
+        members = {trouble.name: trouble.kind for trouble in new}
+        alike = [group for group in self._groups if new and group.kind == new[0].kind]
+        if len(alike) >= _MOST_OPEN:
+            alike[-1].members.update(members)
+        elif new:
+            alert = field_alert(self._profiles, self._names, new)
+            self._groups.append(_Group(alert.kind, alert.fields, members))
+            yield Raised(arrival, alert)
 
-    def _partners(self, swapped: dict[str, int]) -> dict[str, int]:
-        fields = self._fields
-        places = np.flatnonzero(np.isin(fields["hash"], fields["partner"][list(swapped.values())]))
-        return {self._names[at]: at for at in places.tolist()}
-
-    def _troubles(self, options: RecordOptions) -> dict[str, tuple[str, int]]:
-        """The kind of alert that each odd field calls for, and the field's place."""
+    def _troubles(self, options: RecordOptions) -> dict[str, Trouble]:
         fields = self._fields
         presence, swap, size, forms, tokens = (fields[name]["open"] > 0 for name in GAUGES)
+        # A swap takes longer to prove than the change that it makes, and shows sooner on one side.
+        swap |= (fields["swap"]["streak"] > 1) & (size | forms | tokens)
+        swap |= np.isin(fields["hash"], fields["partner"][swap])
         fell = fields["presence"]["latest"] < fields["presence"]["level"]
-        conditions = [swap, presence & fell, presence, size & ~forms, size | forms | tokens]
+        # As many values as before, but others, and of another size: that too is another unit.
+        moved = np.abs(fields["size"]["latest"] - fields["size"]["level"]) > 0.25 + fields["size"]["usual"]
+        as_many = np.abs(fields["distinct"] - fields["usual_distinct"]) < fields["usual_distinct"] / 3
+        scaled = (size | (tokens | forms) & moved & as_many) & (fields["words"] + fields["times"] < 0.1)
+        conditions = [swap, presence & fell, presence, scaled, size | forms | tokens]
         kinds = np.select(conditions, list(range(len(_KINDS))), -1)
         return {
-            self._names[at]: (_KINDS[kinds[at]], at)
+            self._names[at]: Trouble(_KINDS[kinds[at]], self._names[at], at)
             for at in np.flatnonzero(kinds >= 0).tolist()
             if options.is_feature(self._names[at])
         }
@@ -182,71 +189,10 @@ class FieldWatcher:
         for name in GAUGES:
             fields[name]["accepted"] = 0
 
-    def _alert(self, kind: str, places: list[int]) -> Alert:
-        field, names = self._fields[places[0]], [self._names[at] for at in places]
-        subject, named = f"The field {quote(names[0])}", 1
-        before, after = self._contents(places[0])
-        if kind == "fields_swapped":
-            partner = next((at for at in places if self._fields["hash"][at] == field["partner"]), places[-1])
-            names.insert(1, names.pop(places.index(partner)))
-            message, named = (
-                f"The fields {quote(names[0])} and {quote(self._names[partner])} seem to be swapped: "
-                f"{quote(names[0])} held {before}, and now holds {after}.",
-                2,
-            )
-        elif kind in ("field_missing", "field_new"):
-            shares = field["presence"]["level"], field["presence"]["latest"]
-            if kind == "field_new":
-                before, after = (f"in {percent(share)} of rows" for share in shares)
-                message = f"{subject} has appeared: it was {before}, and is now {after}."
-            else:
-                before, after = (f"null or absent in {percent(1 - share)} of rows" for share in shares)
-                message = f"{subject} was {before}, and is now {after}{self._successor(places[0])}"
-        elif kind == "field_scale":
-            level, latest = field["size"]["level"], field["size"]["latest"]
-            before, after = (f"around {rounded(_size(octaves))}" for octaves in (level, latest))
-            factor, side = rounded(_size(abs(latest - level)), 2), "larger" if latest > level else "smaller"
-            message = (
-                f"{subject} has changed scale: its numbers were {before}, and are now {after}, about "
-                f"{factor} times {side}. Its unit may have changed."
-            )
-        else:
-            if field["novel"] >= 0.05:
-                after += f", {percent(field['novel'])} of them not seen before"
-            message = f"{subject} has changed its values: it held {before}, and now holds {after}."
-        if others := names[named:]:
-            more = f" and {len(others) - 3:,} more" if len(others) > 3 else ""
-            message += f" Likewise {', '.join(map(quote, others[:3]))}{more}."
-        odd = [field[name] for name in GAUGES if field[name]["open"] or field[name]["streak"]]
-        learned = min((int(gauge["learned_before"]) for gauge in odd), default=0)
-        return Alert(kind, names[:_MOST_NAMED], message, before, after, learned)
-
-    def _contents(self, place: int) -> tuple[str, str]:
-        field, usual = self._fields[place], self._profiles.usual[place]
-        words, size = float(usual[counting.WORDS : counting.OCTAVES].sum()), field["size"]
-        commonest = float(usual[: counting.FORMS].max())
-        return (
-            _contents(words, usual[counting.TIME], size["level"], field["usual_distinct"], commonest),
-            _contents(field["words"], field["times"], size["latest"], field["distinct"], field["commonest"]),
-        )
-
-    def _successor(self, place: int) -> str:
-        """The end of a sentence about a missing field, with a guess at its new name."""
-        fields, gauges = self._fields, self._fields["presence"]
-        rising = (gauges["latest"] > gauges["level"]) & (gauges["open"] + gauges["streak"] > 0)
-        new = np.flatnonzero(rising & (self._count - fields["born"] < 2 * WARM_WINDOWS * WINDOW))[:200]
-        ending = absence(self._names[place], tuple(self._names[at] for at in new.tolist()))
-        if ending == "." and len(new):
-            usual = self._profiles.usual
-            overlap = np.sqrt(usual[new] * usual[place]).sum(axis=1) / max(usual[place].sum(), 1e-9)
-            if overlap.max() > 0.7:
-                return f"; {quote(self._names[new[overlap.argmax()]])} may be its new name."
-        return ending
-
     def profiles(self) -> list[FieldProfile]:
         """Those with alerts, and then the commonest."""
         fields = self._fields
-        alerts = {name: kind for kind, _, members in self._groups for name in members}
+        alerts = {name: kind for group in self._groups for name, kind in group.members.items()}
         places = np.arange(len(self))
         if len(self) > _MOST_SHOWN:
             is_odd = sum(fields[name]["open"] for name in GAUGES) > 0
@@ -270,7 +216,9 @@ class FieldWatcher:
                     "text" if words > 0.5 else "time" if times > 0.5 else "number",
                 )
                 missing = (round(1 - share, 4) for share in rest[:2])
-                sizes = (float(f"{_size(x):.3g}") if sized and kind == "number" else None for x in rest[2:4])
+                sizes = (
+                    float(f"{size_of(x):.3g}") if sized and kind == "number" else None for x in rest[2:4]
+                )
                 profiles.append(
                     FieldProfile._make(
                         [name, kind, *missing, *sizes, *map(round, rest[4:]), alerts.get(name)]
@@ -309,31 +257,52 @@ class FieldWatcher:
     def load_arrays(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         own, about = self._profiles, from_json_array(arrays["about"])
         self._names, self._passed = about["names"], about["passed"]
-        self._groups = [(kind, named, members) for kind, named, members in about["groups"]]
+        self._groups = [_Group(*group) for group in about["groups"]]
         if len(self) > _MOST_FIELDS:
             raise ValueError("there are too many profiles")
         own.now = restored(arrays, "now", own.now, 1)
         self._hold(
-            *(restored(arrays, name, getattr(own, name), len(self)) for name in ("fields", "counts", "usual"))
+            restored(arrays, "fields", own.fields, len(self)),
+            restored(arrays, "counts", own.counts, len(self)),
+            restored(arrays, "usual", own.usual, len(self)),
         )
 
 
-def _replaces(kind: str, earlier: str) -> bool:
-    return kind != earlier and (kind in _KINDS[:2] or earlier in _KINDS[1:3])
+@cache
+def _calendar() -> NDArray[np.int64]:
+    names = [
+        "January",
+        "February",
+        "March",
+        "April",
+        "May",
+        "June",
+        "July",
+        "August",
+        "September",
+        "October",
+        "November",
+        "December",
+        "Monday",
+        "Tuesday",
+        "Wednesday",
+        "Thursday",
+        "Friday",
+        "Saturday",
+        "Sunday",
+    ]
+    spellings = {
+        case(name[:size]) for name in names for size in (3, 9) for case in (str, str.lower, str.upper)
+    }
+    return np.array(sorted(map(hash_text, spellings)), np.int64)
 
 
-def _size(octaves: float) -> float:
-    return 2 ** min(float(octaves), 1023)
+def _gravity(trouble: Trouble) -> tuple[int, str]:
+    return _KINDS.index(trouble.kind), trouble.name
 
 
-def _contents(words: float, times: float, octaves: float, distinct: float, commonest: float) -> str:
-    if times > 0.5:
-        return "times"
-    numbers = f"numbers around {rounded(_size(octaves))}" if distinct > 2.5 else "numbers"
-    form = "text" if words > 0.99 else numbers if words < 0.01 else f"numbers and {percent(words)} text"
-    if commonest > 0.995:
-        return f"{form} (one value)"
-    count = "over 100" if distinct > 100 else f"about {distinct:.0f}"
-    return f"{form} ({count} values" + (
-        f", the commonest in {percent(commonest)})" if commonest > 0.08 else ")"
-    )
+def _stays(kind: str, trouble: Trouble | None) -> bool:
+    """A field stays with its alert while it is odd, unless a swap or its absence now explains more."""
+    if trouble is None:
+        return False
+    return trouble.kind == kind or not (trouble.kind in _KINDS[:2] or kind in _KINDS[1:3])
