@@ -23,8 +23,11 @@ from goowe.storage.archive import Arrays, from_json_array, json_array
 _MOST_FIELDS = 2 * MAX_FEATURES
 _MOST_OPEN, _MOST_SHOWN = 8, 40
 _IDLE_WINDOWS = 25
+_MOVED = 0.35  # Octaves.
 # Where this many fields have come and gone of late, names are data: a new one must last before it is judged.
 _PASSING_FIELDS, _PROBATION = 3, 100 * WINDOW
+_MONTHS = "January February March April May June July August September October November December"
+_WEEKDAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
 _KINDS = ("fields_swapped", "field_missing", "field_new", "field_scale", "field_values")
 
 
@@ -165,7 +168,7 @@ class FieldWatcher:
         swap |= np.isin(fields["hash"], fields["partner"][swap])
         fell = fields["presence"]["latest"] < fields["presence"]["level"]
         # As many values as before, but others, and of another size: that too is another unit.
-        moved = np.abs(fields["size"]["latest"] - fields["size"]["level"]) > 0.25 + fields["size"]["usual"]
+        moved = np.abs(fields["size"]["latest"] - fields["size"]["level"]) > _MOVED
         as_many = np.abs(fields["distinct"] - fields["usual_distinct"]) < fields["usual_distinct"] / 3
         scaled = (size | (tokens | forms) & moved & as_many) & (fields["words"] + fields["times"] < 0.1)
         conditions = [swap, presence & fell, presence, scaled, size | forms | tokens]
@@ -234,10 +237,11 @@ class FieldWatcher:
                 continue
             field = self._admit(columns.fields[place].name, known["hash"])
             share = min(1.0, known["seen"] / (known["last"] - known["first"] + 1))
-            field["presence"][["windows", "level", "latest"]] = WARM_WINDOWS, share, share
+            presence, size = field["presence"], field["size"]
+            presence["windows"], presence["level"], presence["latest"] = WARM_WINDOWS, share, share
             if known["usual_windows"] >= WARM_WINDOWS and not known["nominal"]:
-                octaves = known["usual_exponent"] + 0.5
-                field["size"][["windows", "level", "latest", "usual"]] = WARM_WINDOWS, octaves, octaves, 1.0
+                size["level"] = size["latest"] = known["usual_exponent"] + 0.5
+                size["windows"], size["usual"] = WARM_WINDOWS, 1.0
 
     def carry_over(self) -> None:
         self._groups = []
@@ -270,27 +274,7 @@ class FieldWatcher:
 
 @cache
 def _calendar() -> NDArray[np.int64]:
-    names = [
-        "January",
-        "February",
-        "March",
-        "April",
-        "May",
-        "June",
-        "July",
-        "August",
-        "September",
-        "October",
-        "November",
-        "December",
-        "Monday",
-        "Tuesday",
-        "Wednesday",
-        "Thursday",
-        "Friday",
-        "Saturday",
-        "Sunday",
-    ]
+    names = f"{_MONTHS} {_WEEKDAYS}".split()
     spellings = {
         case(name[:size]) for name in names for size in (3, 9) for case in (str, str.lower, str.upper)
     }
