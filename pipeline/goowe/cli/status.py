@@ -1,3 +1,4 @@
+import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,12 +15,13 @@ _HEADINGS = (
     "Lag",
     "Learned",
     "Pending",
+    "Latest",
     "Accuracy",
     "Majority",
     "Last label",
     "Snapshot",
 )
-_CAUSES_SHOWN = 5
+_CAUSES_SHOWN, _CLEARED_SHOWN = 5, 3
 _MEASURES = {
     "rare_precision": ("Precision of {}", "{:.2%}"),
     "rare_recall": ("Recall of {}", "{:.2%}"),
@@ -95,8 +97,36 @@ def _show_status(report: dict[str, Any]) -> None:
     _show_table(lines)
     for line in (*_rare_class(total["quality"]), *_dead_letters(total["dead_letters"]), *_silence(total)):
         click.echo(_printable(line))
-    for hint in report["hints"]:
-        click.echo(_printable(hint))
+    for line in (*report["hints"], *_alerts(report)):
+        click.echo(_printable(line))
+
+
+def _alerts(report: dict[str, Any]) -> Iterator[str]:
+    several = len(report["partitions"]) > 1
+    yield (
+        f"Alerts: {len(report['alerts'])} open. docs/runbook.md says what to do."
+        if report["alerts"]
+        else "Alerts: none open."
+    )
+    for alert in report["alerts"]:
+        yield from _alert(alert, f"since {_time(alert['time'])}", several)
+    if cleared := report["cleared_alerts"][:_CLEARED_SHOWN]:
+        yield "The latest that have cleared:"
+    for alert in cleared:
+        how = "taken as normal" if alert["state"] == "accepted" else "ended"
+        yield from _alert(
+            alert, f"from {_time(alert['time'])}, {how} {_time(alert['cleared_time'])}", several
+        )
+
+
+def _alert(alert: dict[str, Any], when: str, several: bool) -> Iterator[str]:
+    model = f" in model {alert['partition']}" if several else ""
+    yield f"  {alert['kind']}{model}, {when}; last well at {alert['learned_before']:,} labels learned"
+    yield f"    {alert['message']}"
+
+
+def _time(milliseconds: int) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(milliseconds // 1000))
 
 
 def _rare_class(quality: dict[str, Any]) -> Iterator[str]:
@@ -141,7 +171,8 @@ def _shown(value: float | None, form: str) -> str:
 
 
 def _line(name: str, owner: str, facts: dict[str, Any]) -> tuple[str, ...]:
-    shares = (facts["quality"].get(key) for key in ("accuracy", "majority_accuracy", "last_label_accuracy"))
+    totals = (facts["quality"][key] for key in ("accuracy", "majority_accuracy", "last_label_accuracy"))
+    shares = facts["recent"]["accuracy"], *totals
     return (
         name,
         _printable(owner),

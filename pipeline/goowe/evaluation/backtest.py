@@ -17,6 +17,7 @@ from goowe_replay.schedule import LabelDelay, Round
 
 # The share of the labels that may be lost to the window: to the default one, and to one that the user chose.
 _MOST_LOST, _MOST_LOST_BY_CHOICE = 0.01, 0.5
+_MOST_ALERTS = 100
 
 
 class TimedModel(Model):
@@ -50,6 +51,7 @@ class Backtest(Evaluation):
         self._window_given = "join_window" in join
         self._waits = Waits(delay)
         self._refused_labels = self._late_labels = self._error_rises = 0
+        self._alerts: list[dict[str, Any]] = []
 
     def run(self, rounds: Iterable[Round]) -> Iterator[Progress]:
         for part in rounds:
@@ -60,11 +62,23 @@ class Backtest(Evaluation):
                 self._late_labels += sum("--join-window" in cause for cause in causes)
                 drifts = (report["drift"] for report in progress.output.metrics)
                 self._error_rises += sum(drift["direction"] == "rose" for drift in drifts if drift)
+                for alert in filter(None, (report["alert"] for report in progress.output.metrics)):
+                    self._note(alert)
                 yield progress
+
+    def _note(self, alert: dict[str, Any]) -> None:
+        """Each alert is listed once, in its latest state."""
+        if alert["state"] == "open" and len(self._alerts) < _MOST_ALERTS:
+            self._alerts.append(alert)
+        as_raised = alert | {"state": "open", "cleared_time": None}
+        self._alerts = [alert if each == as_raised else each for each in self._alerts]
 
     def save(self, path: Path) -> None:
         """Rows without keys of their own can get no live label, so they are left out."""
-        (self.task if self.model.options.key_column else self.model).save(path)
+        if self.model.options.key_column:
+            self.task.save(path)
+        else:
+            self.model.save(path, self.task.alerts.profile_arrays())
 
     def summary(self) -> dict[str, Any]:
         """Raises GooweError where the figures would mislead, as the window has cost too many labels."""
@@ -87,6 +101,8 @@ class Backtest(Evaluation):
             **measures,
             "drifts": self.task.quality.drifts,
             "error_rises": self._error_rises,
+            "alerts": self._alerts,
+            "alerts_raised": self.task.alerts.raised.total(),
             "refused_labels": self._refused_labels + counts["labels_waiting"],
             "late_labels": late,
             "pending_rows": counts["rows_pending"],

@@ -11,7 +11,7 @@ from goowe.quality.measures import Measures
 
 Facts = list[tuple[str, float | str | None, str]]  # A title, a value and its format.
 
-_FEW_CLASSES = 10
+_FEW_CLASSES, _ALERTS_SHOWN = 10, 10
 
 
 def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
@@ -34,6 +34,9 @@ def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
     labels = "labels at their own times" if own_times else f"label delay {summary['label_delay']}"
     yield f"{summary['learner']} on {summary['source']}, seed {summary['seed']}, {labels}"
     yield from (f"{title:<23}{value:{style}}" for title, value, style in facts if value is not None)
+    yield f"{'Alerts':<23}{summary['alerts_raised'] or 'none'}"
+    for alert in summary["alerts"][:_ALERTS_SHOWN]:
+        yield f"  At row {alert['rows']:,}, {alert['kind']}: {alert['message']}"
 
 
 def _quality(measures: Measures) -> Facts:

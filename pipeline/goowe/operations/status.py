@@ -2,18 +2,24 @@
 
 import time
 from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from confluent_kafka.admin import AdminClient
 
-from goowe.checkpoints.notices import notices
 from goowe.checkpoints.store import Checkpoints, Entry, naming_checkpoint
 from goowe.errors import GooweError
 from goowe.kafka.groups import committed_offsets, describe_group, owners
 from goowe.kafka.settings import Cluster
 from goowe.kafka.topics import Partition, end_offsets, partition_counts, partitions_of
 from goowe.quality.measures import Measures
+from goowe.task.hints import hints
+from goowe.task.summary import Summary
+
+_SUMMED = ("learned", "error_rises", "error_recoveries", "rows_with_fields_left_out")
+# With what stands for each before a model's first commit.
+_OF_A_MODEL: dict[str, Any] = {"learner": None, "fields": 0, "profiles": [], "class_profiles": []}
 
 
 def task_count(cluster: Cluster, admin: AdminClient) -> int:
@@ -34,17 +40,29 @@ def status(cluster: Cluster) -> dict[str, Any]:
         entries = list(pool.map(last_entry, range(task_count(cluster, admin))))
         members = owners(describe_group(admin, cluster.name))
         lags, uncopied = _lags(cluster, admin, entries)
+    summaries = {number: entry.summary for number, entry in enumerate(entries) if entry}
     partitions = [
-        _partition(number, entry, members.get(number), lags[number]) for number, entry in enumerate(entries)
+        _partition(number, summaries.get(number), members.get(number), lags[number])
+        for number in range(len(entries))
     ]
-    summaries = [entry.summary for entry in entries if entry]
-    advice = dict.fromkeys(notice for summary in summaries for notice in notices(summary))
+    total = _figures(list(summaries.values())) | {
+        "workers": len({each["owner"] for each in partitions} - {None}),
+        "lag": uncopied + lags.total(),
+    }
+    advice = (hint for summary in summaries.values() for hint in hints(Summary.from_record(summary)))
+    cleared = sorted(_alerts(summaries, "cleared_alerts"), key=lambda alert: -alert["cleared_time"])
     return {
         "name": cluster.name,
         "partitions": partitions,
-        "total": _total(partitions, summaries, uncopied),
-        "hints": list(advice),
+        "total": total,
+        "alerts": _alerts(summaries, "alerts"),
+        "cleared_alerts": cleared,
+        "hints": list(dict.fromkeys(advice)),
     }
+
+
+def _alerts(summaries: dict[int, dict[str, Any]], name: str) -> list[dict[str, Any]]:
+    return [alert | {"partition": number} for number, summary in summaries.items() for alert in summary[name]]
 
 
 def _lags(cluster: Cluster, admin: AdminClient, entries: list[Entry | None]) -> tuple[Counter[int], int]:
@@ -65,44 +83,37 @@ def _lags(cluster: Cluster, admin: AdminClient, entries: list[Entry | None]) -> 
     return lags, sum(max(0, ends[place] - offset) for place, offset in copied.items())
 
 
-def _partition(number: int, entry: Entry | None, owner: Any, lag: int) -> dict[str, Any]:
-    summary = entry.summary if entry else {}
-    return {
-        "partition": number,
-        "owner": owner and owner.client_id,
-        "lag": lag if entry else None,
-        "learner": summary.get("learner"),
-        "learned": summary.get("learned", 0),
-        "pending": summary.get("join", {}).get("rows_pending", 0),
-        "checkpoint_age": max(0.0, time.time() - summary["snapshot_time"]) if entry else None,
-        "quality": summary.get("quality", {}),
-        "join": summary.get("join", {}),
-    }
+def _partition(number: int, summary: dict[str, Any] | None, owner: Any, lag: int) -> dict[str, Any]:
+    own = {name: summary[name] if summary else default for name, default in _OF_A_MODEL.items()}
+    place = {"partition": number, "owner": owner and owner.client_id, "lag": lag if summary else None}
+    return place | _figures([summary] if summary else []) | own
 
 
-def _total(
-    partitions: list[dict[str, Any]], summaries: list[dict[str, Any]], uncopied: int
-) -> dict[str, Any]:
-    quality = Measures.pooled([Measures.from_record(summary["quality"]) for summary in summaries])
-    rare = {name: getattr(quality, name) for name in ("rare_class", "rare_precision", "rare_recall")}
+def _figures(summaries: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Those that one model and the whole pipeline both have."""
     counts: Counter[str] = Counter()
     for summary in summaries:
         counts.update(summary["join"])
-    ages = [each["checkpoint_age"] for each in partitions if each["checkpoint_age"] is not None]
+    ages = (max(0.0, time.time() - summary["snapshot_time"]) for summary in summaries)
     return {
-        "workers": len({each["owner"] for each in partitions} - {None}),
-        "lag": uncopied + sum(each["lag"] or 0 for each in partitions),
-        "learned": sum(each["learned"] for each in partitions),
-        "pending": sum(each["pending"] for each in partitions),
+        **{name: sum(summary[name] for summary in summaries) for name in _SUMMED},
+        "pending": counts["rows_pending"],
         "checkpoint_age": max(ages, default=None),
-        "quality": quality.to_record() | rare,
+        "quality": _pooled(summaries, "quality"),
+        "recent": _pooled(summaries, "recent"),
         "join": dict(counts),
         "dead_letters": _dead_letters(summaries, counts),
         "label_feed_silent": any(summary["label_feed"]["silent"] for summary in summaries),
     }
 
 
-def _dead_letters(summaries: list[dict[str, Any]], counts: Counter[str]) -> dict[str, Any]:
+def _pooled(summaries: Sequence[dict[str, Any]], name: str) -> dict[str, Any]:
+    measures = Measures.pooled([Measures.from_record(summary[name]) for summary in summaries])
+    rare = {name: getattr(measures, name) for name in ("rare_class", "rare_precision", "rare_recall")}
+    return measures.to_record() | rare
+
+
+def _dead_letters(summaries: Sequence[dict[str, Any]], counts: Counter[str]) -> dict[str, Any]:
     causes: Counter[tuple[str, str]] = Counter()
     for summary in summaries:
         causes.update({(each["side"], each["cause"]): each["records"] for each in summary["dead_letters"]})

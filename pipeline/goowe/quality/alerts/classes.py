@@ -31,8 +31,8 @@ _SETTLED = 1000  # The labels before which a model's scores are expected to move
 _SCORE = 0.25  # The least deviation, as an angle: from 1% to 12%, or from 50% to 74%.
 _SHARE = 1.25  # In octaves.
 _EXPECTED = 30  # A class's window is long enough to expect this many of its labels.
-_CONFIDENT = 0.7
-_CONTRADICTIONS, _HOLD = 30.0, 5000
+_CONFIDENT, _TRUSTED = 0.7, 0.35
+_CONTRADICTIONS, _HOLD = 50.0, 5000
 _MOST_SHOWN = 10
 
 CLASS = record_type("labels trials", "scores", score=GAUGE, share=GAUGE)
@@ -70,7 +70,9 @@ def _take_scores(
                 gauge = classes[code].score if code < len(classes) else state.confidence
                 mean = (classes[code].scores if code < len(classes) else state.top_scores) / WINDOW
                 if mean or gauge.windows:
-                    judge(gauge, mean, abs(angle(mean) - angle(gauge.level)), _SCORE, RIGHT_ANGLE, now)
+                    change = angle(gauge.level) - angle(mean)  # For confidence to rise is no trouble.
+                    deviation = abs(change) if code < len(classes) else max(0.0, change)
+                    judge(gauge, mean, deviation, _SCORE, RIGHT_ANGLE, now)
                 is_open |= gauge.open != 0
             for code in range(len(classes)):
                 classes[code].scores = 0.0
@@ -99,8 +101,9 @@ def _take_labels(
         now.count += 1
         for code in range(len(classes)):
             if scores[row, code] >= _CONFIDENT:
-                # Until the usual share is known, nothing piles up.
-                slack = min(0.15 + 3 * surge.level_before, 0.6) if surge.count >= 2 * WINDOW else 1.0
+                # Nothing piles up against a model that has no record of being right when it is confident.
+                is_proven = surge.count >= 2 * WINDOW and surge.level_before < _TRUSTED
+                slack = min(0.15 + 3 * surge.level_before, 0.6) if is_proven else 1.0
                 pile_up(surge, code != codes[row], slack, _CONTRADICTIONS, _HOLD, learned[arrivals[row]])
                 state.confident_at = now.count
                 break

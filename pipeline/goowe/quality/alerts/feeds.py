@@ -36,8 +36,8 @@ _UNJOINED_SHARE, _UNJOINED_EXCESS, _UNJOINED_HOLD = 0.05, 100.0, 1000
 _KINDS = ("labels_stopped", "label_rate", "labels_unjoined", "dead_letters")
 STATE = record_type(
     "records latest second clock gaps heard heard_by_clock learned_when_heard quiet_rows silent"
-    " window_rows window_labels window_start",
-    "longest_gap labels_per_ms",
+    " window_rows window_labels window_start counted_to",
+    "longest_gap silence labels_per_ms",
     now=MOMENT,
     rate=GAUGE,
     unjoined=SURGE,
@@ -87,6 +87,7 @@ def _hear_label(state: Any, time: int, learned: int) -> None:
     state.gaps += state.quiet_rows > 0 or not state.gaps
     state.heard, state.heard_by_clock, state.learned_when_heard = max(time, state.clock), state.clock, learned
     state.quiet_rows = state.silent = 0
+    state.silence, state.counted_to = 0.0, state.heard
     state.window_labels += 1
 
 
@@ -96,9 +97,11 @@ def _hear_row(state: Any, learned: int) -> bool:
     state.now.count += 1
     if state.silent or not state.gaps:
         return False
-    silence = state.clock - state.heard
-    if silence >= SILENT_GAPS * state.longest_gap and state.gaps >= _KNOWN_FEED:
-        state.silent = silence >= LEAST_SILENCE or state.quiet_rows >= _LEAST_SILENT_ROWS
+    # A pause of the whole stream, such as a weekend, counts for no more than two gaps.
+    state.silence += min(max(0, state.clock - state.counted_to), 2 * state.longest_gap)
+    state.counted_to = max(state.counted_to, state.clock)
+    if state.silence >= SILENT_GAPS * state.longest_gap and state.gaps >= _KNOWN_FEED:
+        state.silent = state.clock - state.heard >= LEAST_SILENCE or state.quiet_rows >= _LEAST_SILENT_ROWS
         if state.silent:
             return True
     state.window_rows += 1

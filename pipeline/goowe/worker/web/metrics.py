@@ -1,12 +1,14 @@
-"""The worker's Prometheus metrics. No label holds a record's text, so their number is bounded."""
+"""The worker's Prometheus metrics. No label holds a record's value, and their number is bounded."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from goowe.quality.alerts.alert import KINDS
 from goowe.worker.context import Context
-from goowe.worker.watch import History, Scores
+from goowe.worker.watch import History
 from goowe.worker.web.health import Health
 
 Sample = tuple[str, dict[str, str], float | None]
@@ -21,7 +23,9 @@ METRICS = {
     "goowe_lag_records": "Offsets of both inputs that are not yet committed.",
     "goowe_repartition_lag_records": "Offsets of the inputs that are not yet copied.",
     "goowe_checkpoint_timestamp_seconds": "When the last snapshot was taken or restored.",
-    "goowe_checkpoint_trim_refused": "1 while Kafka refuses to delete old checkpoints.",
+    "goowe_alert": "1 for each open alert, and each field that it names.",
+    "goowe_alerts_open": "Open alerts.",
+    "goowe_alerts_raised_total": "Alerts raised.",
     "goowe_label_feed_silent": "1 while labels come far more rarely than they have.",
     "goowe_records_total": "Records read.",
     "goowe_dead_letters_total": "Records that became dead letters.",
@@ -38,9 +42,10 @@ METRICS = {
     "goowe_window_calibration_error": "Calibration error over the latest 1,000 labels.",
     "goowe_window_roc_auc": "ROC-AUC over the latest 1,000 labels, for two classes.",
     "goowe_window_pr_auc": "PR-AUC of the rarer of two classes over the latest 1,000 labels.",
-    "goowe_drifts_total": "Shifts of the error since this worker took the model.",
+    "goowe_drifts_total": "Shifts of the error.",
     "goowe_vote_ratio": "The share of the members' absolute weights that each kind has.",
 }
+_LONGEST_NAME = 200
 _ACCURACIES = {"model": "accuracy", "majority": "majority_accuracy", "last_label": "last_label_accuracy"}
 _MEASURES = ("kappa", "g_mean", "log_loss", "calibration_error", "roc_auc", "pr_auc")
 
@@ -81,10 +86,10 @@ class _Collector:
 
 
 def _of_model(history: History) -> Iterator[Sample]:
-    summary, window = history.summary, history.window or {}
-    counts, scores = summary["join"], Scores.of(summary["learned"], summary["quality"])
+    summary = history.summary
+    counts, total, window = summary["join"], summary["quality"], summary["recent"]
     yield "goowe_checkpoint_timestamp_seconds", {}, summary["snapshot_time"]
-    yield "goowe_checkpoint_trim_refused", {}, summary["trim_error"] is not None
+    yield from _of_alerts(summary)
     yield "goowe_label_feed_silent", {}, summary["label_feed"]["silent"]
     for side, noun, waiting in ("features", "rows", "rows_pending"), ("labels", "labels", "labels_waiting"):
         yield "goowe_records_total", {"input": side}, counts[noun]
@@ -95,16 +100,27 @@ def _of_model(history: History) -> Iterator[Sample]:
     for reason in "repeated", "skipped", "late":
         yield "goowe_unused_labels_total", {"reason": reason}, counts[f"labels_{reason}"]
     yield "goowe_defaulted_rows_total", {}, counts["rows_defaulted"]
-    yield "goowe_learned_rows_total", {}, scores.rows
+    yield "goowe_learned_rows_total", {}, total["rows"]
     for predictor, measure in _ACCURACIES.items():
-        yield "goowe_correct_predictions_total", {"predictor": predictor}, getattr(scores, predictor)
+        right = round((total[measure] or 0) * total["rows"])
+        yield "goowe_correct_predictions_total", {"predictor": predictor}, right
         yield "goowe_window_accuracy_ratio", {"predictor": predictor}, window.get(measure)
     for measure in _MEASURES:
         yield f"goowe_window_{measure}", {}, window.get(measure)
-    for direction, count in history.drift_counts.items():
+    for direction, count in ("rose", summary["error_rises"]), ("fell", summary["error_recoveries"]):
         yield "goowe_drifts_total", {"direction": direction}, count
     for kind, share in history.shares_by_kind().items():
         yield "goowe_vote_ratio", {"kind": kind}, share
+
+
+def _of_alerts(summary: dict[str, Any]) -> Iterator[Sample]:
+    alerts = summary["alerts"]
+    named = ((alert["kind"], name[:_LONGEST_NAME]) for alert in alerts for name in alert["fields"] or [""])
+    for kind, name in dict.fromkeys(named):
+        yield "goowe_alert", {"kind": kind, "field": name}, 1
+    yield "goowe_alerts_open", {}, len(alerts)
+    for kind in KINDS:  # From 0, so that Prometheus sees the first as a rise.
+        yield "goowe_alerts_raised_total", {"kind": kind}, summary["alerts_raised"].get(kind, 0)
 
 
 def new_registry(context: Context, health: Health) -> CollectorRegistry:
