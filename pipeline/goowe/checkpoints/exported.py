@@ -46,7 +46,10 @@ def export_arrays(state: TaskState, cluster: Cluster, admin: AdminClient) -> Arr
     sources = partition_counts(admin, state.layout.sources)
     ids = topic_ids(admin, sources) if state.layout.copied else state.topic_ids
     offsets = source_offsets(state, cluster, admin)
-    return {"place": json_array([[ids[topic], p, at] for (topic, p), at in offsets.items() if topic in ids])}
+    return {
+        "place": json_array([[ids[topic], p, at] for (topic, p), at in offsets.items() if topic in ids]),
+        "version": json_array({"family": state.task.control.family}),
+    }
 
 
 def exported_offsets(path: Path, admin: AdminClient, topics: Iterable[str]) -> dict[Partition, int]:

@@ -81,6 +81,12 @@ class Recovery:
         self.check(journal)
         self.take(journal)
 
+    def take_if_any(self, journal: list[Entry]) -> None:
+        """As `finish`, but a journal that has no steps needs no inputs."""
+        if any(len(entry.order) for entry in journal):
+            self.check(journal)
+        self.take(journal)
+
     def check(self, journal: list[Entry]) -> None:
         assert self.state is not None
         end = journal[-1].end if journal else self.state.position
@@ -91,6 +97,7 @@ class Recovery:
         started = time.thread_time()
         for entry in entries:
             self._rerun.take(entry)
+            self._rerun.state.last_summary = entry.summary
             self.steps += entry.start != entry.end
         self.seconds += time.thread_time() - started
 

@@ -17,6 +17,7 @@ from goowe.kafka.groups import topic_ids
 from goowe.kafka.ranges import BufferedReader
 from goowe.kafka.settings import Cluster
 from goowe.kafka.topics import Partition, end_offsets, start_offsets
+from goowe.records.blobs import Blobs
 from goowe.records.framing import SchemaLookup
 from goowe.records.raw import RawRecords
 from goowe.storage.envelope import UnreadableError
@@ -127,7 +128,7 @@ class Rerun:
             readable_now := set(refused) - decoded.faults.keys()
         ):  # As when their schema has been registered since.
             tombstones = [None if place in readable_now else value for place, value in enumerate(raw.values)]
-            decoded = self._decode[side](replace(raw, values=tombstones))
+            decoded = self._decode[side](replace(raw, values=Blobs.of(tombstones)))
             decoded = replace(decoded, faults=decoded.faults | dict.fromkeys(readable_now, _REFUSED_THEN))
         # What only this release refuses is left unlearned, unless a schema is missing.
         if (unread := decoded.faults.keys() - set(refused)) and (self._lookup.failed or not migrated):

@@ -10,6 +10,7 @@ from goowe.kafka.topics import Partition
 from goowe.model.model import Model
 from goowe.storage.archive import Arrays, from_json_array, json_array
 from goowe.storage.formats import SNAPSHOT
+from goowe.task.control import Control
 from goowe.task.inputs import LABELS, DeadLetter, MergedBatch, Output
 from goowe.task.join.segments import SegmentTable
 from goowe.task.settings import TaskSettings
@@ -29,6 +30,7 @@ class TaskState:
     )  # Each saved segment lies at or after its own.
     # Labels that wait, although an earlier release has already made them dead letters.
     dead_labels: set[tuple[int, int]] = field(default_factory=set)
+    last_summary: dict[str, Any] = field(default_factory=dict)  # Of the latest journal entry taken again.
 
     @property
     def offsets(self) -> dict[Partition, int]:
@@ -105,6 +107,7 @@ def restore_without_pending(snapshot: Stored, layout: Layout, number: int, table
     arrays = SNAPSHOT.read(snapshot.sealed)
     table.clear()
     task = Task(Model.from_arrays(arrays), TaskSettings(**from_json_array(arrays["settings"])), table)
+    task.control = Control(**from_json_array(arrays["control"]))
     state = TaskState.placed(task, arrays, layout, number, snapshot.offset)
     state.segment_offsets = {}
     return state

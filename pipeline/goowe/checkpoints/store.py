@@ -75,7 +75,7 @@ class Entry:
             "summary": self.summary,
             "migrated": self.migrated,
         }
-        return _chunks(_JOURNAL, JOURNAL_ENTRY.write(fields), size_limit)
+        return chunks(_JOURNAL, JOURNAL_ENTRY.write(fields), size_limit)
 
     @classmethod
     def from_value(cls, value: bytes) -> "Entry":
@@ -111,21 +111,24 @@ def _unpack_partitions(text: str, records: int) -> NDArray[np.int32]:
     return np.frombuffer(packed, f"<u{len(packed) // records if packed else 1}").astype(np.int32)
 
 
-def _chunks(name: str, sealed: bytes, size_limit: int) -> list[Record]:
+def chunks(name: str, sealed: bytes, size_limit: int) -> list[Record]:
     size = min(size_limit, LARGEST_BATCH) - _KEY_BYTES
     starts = range(0, len(sealed), size)
     return [
-        (f"{name} {number}/{len(starts)}".encode(), sealed[start : start + size])
-        for number, start in enumerate(starts, 1)
+        (key, sealed[at : at + size]) for key, at in zip(chunk_keys(name, len(starts)), starts, strict=True)
     ]
 
 
+def chunk_keys(name: str, count: int) -> list[bytes]:
+    return [f"{name} {number}/{count}".encode() for number in range(1, count + 1)]
+
+
 def snapshot_records(packed: bytes, size_limit: int = LARGEST_BATCH) -> list[Record]:
-    return _chunks(_SNAPSHOT, packed, size_limit)
+    return chunks(_SNAPSHOT, packed, size_limit)
 
 
 def segment_records(name: str, segment: pa.RecordBatch, size_limit: int = LARGEST_BATCH) -> list[Record]:
-    return _chunks(name, SEGMENT.write(segment), size_limit)
+    return chunks(name, SEGMENT.write(segment), size_limit)
 
 
 class Stored(NamedTuple):
@@ -205,7 +208,7 @@ class Checkpoints:
         self._reader: BufferedReader | None = None
         self._read_up_to = 0
 
-    def _end(self, kind: str) -> int:
+    def end(self, kind: str) -> int:
         place = (self.cluster.topic(kind), self.number)
         return end_offsets(self.admin, [place], committed=not self.fenced)[place]
 
@@ -213,18 +216,18 @@ class Checkpoints:
         place = (self.cluster.topic(kind), self.number)
         return start_offsets(self.admin, [place])[place]
 
-    def _read(self, kind: str, start: int, end: int) -> Iterator[Stored]:
+    def read(self, kind: str, start: int, end: int) -> Iterator[Stored]:
         batches = read_range(self.cluster, self.cluster.topic(kind), self.number, start, end)
         return assemble(dropwhile(_is_later_chunk, _flat(batches)))
 
     def everything(self) -> Iterator[Stored]:
-        return self._read("checkpoints", self._start("checkpoints"), self._end("checkpoints"))
+        return self.read("checkpoints", self._start("checkpoints"), self.end("checkpoints"))
 
     def latest(self) -> Checkpoint | None:
         """The last snapshot and the journal after it, or None where nothing was ever committed."""
-        start, end = self._start("checkpoints"), self._end("checkpoints")
+        start, end = self._start("checkpoints"), self.end("checkpoints")
         snapshot, after = None, list[Stored]()
-        for stored in self._read("checkpoints", start, end):
+        for stored in self.read("checkpoints", start, end):
             if is_snapshot(stored):
                 snapshot, after = stored, []
             else:
@@ -241,7 +244,7 @@ class Checkpoints:
 
     def news(self) -> list[Stored]:
         """What has been committed since `latest` or the last call. It needs `close`."""
-        place, end = (self.cluster.topic("checkpoints"), self.number), self._end("checkpoints")
+        place, end = (self.cluster.topic("checkpoints"), self.number), self.end("checkpoints")
         self._reader = self._reader or BufferedReader(self.cluster, {place: self._read_up_to})
         return list(assemble(_flat(self._reader.read(place, end))))
 
@@ -252,12 +255,14 @@ class Checkpoints:
 
     def last_entry(self) -> Entry | None:
         """The last journal entry, found without reading the snapshots before it."""
-        start, end = self._start("checkpoints"), self._end("checkpoints")
+        return (stored := self.last("checkpoints", _JOURNAL)) and entry_of(stored)
+
+    def last(self, kind: str, name: str) -> Stored | None:
+        start, end = self._start(kind), self.end(kind)
         reach = 2
         while True:
-            found = [s for s in self._read("checkpoints", max(start, end - reach), end) if s.name == _JOURNAL]
-            if found:
-                return entry_of(found[-1])
+            if found := [each for each in self.read(kind, max(start, end - reach), end) if each.name == name]:
+                return found[-1]
             if end - reach <= start:
                 return None
             reach *= 16
@@ -267,7 +272,7 @@ class Checkpoints:
         if not (missing := set(firsts)):
             return
         start = max(min(firsts.values()), self._start("pending"))
-        for stored in self._read("pending", start, self._end("pending")):
+        for stored in self.read("pending", start, self.end("pending")):
             if stored.name in missing and stored.offset >= firsts[stored.name]:
                 missing.remove(stored.name)
                 yield stored, SEGMENT.read(stored.sealed)

@@ -20,6 +20,7 @@ COMMANDS = [
     "replay",
     "tail",
     "status",
+    "model",
     "redrive",
     "skip",
     "reset",
@@ -44,22 +45,30 @@ def _read_config(context: click.Context, _: click.Parameter, path: Path | None) 
     except ValueError as error:
         raise click.BadParameter(f"{path} is not TOML: {error}") from error
     names = {_long_name(option): option.name for option in _options(context.command)}
-    own = config.get(context.command.name or "", {})
+    top = context.find_root().invoked_subcommand or ""
+    own, its_own = config.get(top, {}), set(map(_long_name, _options(_load(top))))
     everywhere = {_long_name(option) for name in COMMANDS for option in _options(_load(name))}
-    if unknown := (config.keys() - everywhere - set(COMMANDS)) | (own.keys() - names.keys()):
+    if unknown := (config.keys() - everywhere - set(COMMANDS)) | (own.keys() - its_own):
         raise click.BadParameter(f"{path} sets unknown options: {', '.join(sorted(unknown))}")
     shared = {key: value for key, value in config.items() if not isinstance(value, dict)}
     context.default_map = {str(names[key]): value for key, value in (shared | own).items() if key in names}
 
 
 def _options(command: click.Command) -> list[click.Option]:
-    return [parameter for parameter in command.params if isinstance(parameter, click.Option)]
+    parameters = (parameter for each in _leaves(command) for parameter in each.params)
+    return [parameter for parameter in parameters if isinstance(parameter, click.Option)]
+
+
+def _leaves(command: click.Command) -> list[click.Command]:
+    return list(command.commands.values()) if isinstance(command, click.Group) else [command]
 
 
 def _load(name: str) -> click.Command:
     command: click.Command = import_module(f"{__name__}.{name}").command
-    if all(option.name != "config" for option in _options(command)):
-        command.params.append(
+    for leaf in _leaves(command):
+        if any(option.name == "config" for option in _options(leaf)):
+            continue
+        leaf.params.append(
             click.Option(
                 ["--config"],
                 type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -69,7 +78,7 @@ def _load(name: str) -> click.Command:
                 help="A TOML file of options.",
             )
         )
-        for option in _options(command):
+        for option in _options(leaf):
             option.envvar = "GOOWE_" + _long_name(option).upper().replace("-", "_")
     return command
 

@@ -17,7 +17,7 @@ def _split(_: click.Context, __: click.Parameter, lists: tuple[str, ...]) -> tup
     return tuple(Selector(lists).parts)
 
 
-def _field_list(flag: str, purpose: str) -> Callable[..., Any]:
+def field_list(flag: str, purpose: str) -> Callable[..., Any]:
     text = f"{purpose} Separate names or patterns with commas, or repeat the option."
     return click.option(flag, multiple=True, metavar="FIELDS", callback=_split, help=text)
 
@@ -40,6 +40,13 @@ def _proto(kind: str) -> Callable[..., Any]:
     return click.option(f"--{kind}-proto", metavar="FILE[:MESSAGE]", callback=_message, help=text)
 
 
+selector_options = bundle(
+    field_list("--drop", "Fields that are not features."),
+    field_list("--nominal", "Fields whose numbers are categories."),
+    field_list("--numeric", "Fields that are numbers, whatever else they hold."),
+    field_list("--id", "Fields that are ids, each value with its own history. By default they are found."),
+    field_list("--text", "Fields that are free text. By default they are found."),
+)
 _options = bundle(
     click.option("--key-field", metavar="FIELD", help="Join on this field instead of the Kafka key."),
     click.option(
@@ -50,11 +57,7 @@ _options = bundle(
     click.option("--label-time-field", metavar="FIELD", help="Take a label's time from this field."),
     click.option("--due-field", metavar="FIELD", help="The time by which a row's outcome is settled."),
     click.option("--label-as", metavar="CLASS", help="Read every record on the label topic as this class."),
-    _field_list("--drop", "Fields that are not features."),
-    _field_list("--nominal", "Fields whose numbers are categories."),
-    _field_list("--numeric", "Fields that are numbers, whatever else they hold."),
-    _field_list("--id", "Fields that are ids, each value with its own history. By default they are found."),
-    _field_list("--text", "Fields that are free text. By default they are found."),
+    selector_options,
     _proto("features"),
     _proto("labels"),
     click.option(

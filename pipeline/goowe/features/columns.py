@@ -203,9 +203,17 @@ class Columns:
         idle = places.idle_fields(known.fields, known.rows, self._crowded)
         self._crowded = False
         if idle.any():
-            self.fields = [own for own, goes in zip(self.fields, idle.tolist(), strict=True) if not goes]
-            known.set_fields(known.fields[~idle], known.sketches[~idle])
+            self._keep_fields(~idle)
         return changed or bool(idle.any())
+
+    def _keep_fields(self, kept: NDArray[np.bool_]) -> None:
+        self.fields = [own for own, stays in zip(self.fields, kept.tolist(), strict=True) if stays]
+        self.known.set_fields(self.known.fields[kept], self.known.sketches[kept])
+
+    def remove_dropped(self) -> None:
+        """Take back the columns of fields that were features under earlier options."""
+        self._keep_fields(np.array([self.options.is_feature(own.name) for own in self.fields], np.bool_))
+        self._list_columns()
 
     def _list_columns(self) -> None:
         columns = sorted(

@@ -22,8 +22,9 @@ Client = TypeVar("Client")
 INPUTS = ("features", "labels")
 OUTPUTS = ("predictions", "weights", "metrics", "dead-letters")
 STATE = ("checkpoints", "pending")
+CONTROL = ("control", "versions")
 REPARTITIONED = ("repartitioned-features", "repartitioned-labels")
-KINDS = (*INPUTS, *OUTPUTS, *STATE, *REPARTITIONED, "schemas", "redriven")
+KINDS = (*INPUTS, *OUTPUTS, *STATE, *CONTROL, *REPARTITIONED, "schemas", "redriven")
 
 LARGEST_RECORD = 100_000_000
 

@@ -16,7 +16,7 @@ from confluent_kafka.admin import (
 from confluent_kafka.cimpl import NewTopic
 
 from goowe.errors import GooweError
-from goowe.kafka.settings import INPUTS, LARGEST_RECORD, REPARTITIONED, STATE, UNAVAILABLE, Cluster
+from goowe.kafka.settings import CONTROL, INPUTS, LARGEST_RECORD, REPARTITIONED, STATE, UNAVAILABLE, Cluster
 
 Partition = tuple[str, int]
 
@@ -74,7 +74,7 @@ def ensure_topics(cluster: Cluster, kinds: Iterable[str], partitions: int) -> di
         _create(cluster, admin, missing)
         counts = _await_leaders(admin, list(topics.values()))
         for kind, topic in topics.items():
-            if kind in (*STATE, *REPARTITIONED) and counts[topic] != partitions:
+            if kind in (*STATE, *CONTROL, *REPARTITIONED) and counts[topic] != partitions:
                 raise GooweError(
                     f"{topic} has {counts[topic]} partition(s), but {partitions} are needed, one for "
                     "each model. Start afresh with `goowe reset` or another --name."
@@ -198,8 +198,10 @@ def _pause_or_raise(error: KafkaException, deadline: float) -> None:
 
 
 def _wanted_config(cluster: Cluster, admin: AdminClient, kind: str) -> dict[str, str]:
-    if kind in STATE:
+    if kind in (*STATE, "control"):
         return _KEEP_ALL | _SMALL_SEGMENTS
+    if kind == "versions":
+        return {"cleanup.policy": "compact"} | _SMALL_SEGMENTS
     if kind == "redriven":
         return _KEEP_ALL
     if kind == "schemas":
@@ -228,7 +230,8 @@ def _check_config(cluster: Cluster, admin: AdminClient, kind: str, wanted: dict[
             f"{topic} is compacted, so Kafka would refuse its records that have no key, and drop those whose "
             "key comes again: set cleanup.policy=delete."
         )
-    if kind in (*STATE, "redriven") or (kind == "schemas" and config["cleanup.policy"] != "compact"):
+    compacted = kind in ("schemas", "versions") and config["cleanup.policy"] == "compact"
+    if kind in (*STATE, *CONTROL, "redriven", "schemas") and not compacted:
         wrong = [name for name, value in _KEEP_ALL.items() if config[name] != value]
         if wrong:
             raise GooweError(

@@ -92,6 +92,10 @@ class Model:
         self.class_ids = self.class_ids[keep]
         self._codes = {label: code for code, label in enumerate(self.classes)}
 
+    def remove_dropped_columns(self) -> None:
+        self.columns.remove_dropped()
+        self._reshape(self.columns.ids, self.columns.nominal, len(self.classes))
+
     def raw_rows(self, features: Decoded, encoded: Encoded, rows: NDArray[np.int64] | None = None) -> RawRows:
         """What `run` needs of a batch beside its matrix: of these rows, or of all."""
         if self._roles[0] is not encoded.names:

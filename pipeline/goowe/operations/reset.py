@@ -8,7 +8,7 @@ from confluent_kafka.admin import AdminClient
 
 from goowe.errors import GooweError
 from goowe.kafka.reading import Reader
-from goowe.kafka.settings import INPUTS, OUTPUTS, REPARTITIONED, STATE, Cluster
+from goowe.kafka.settings import CONTROL, INPUTS, OUTPUTS, REPARTITIONED, STATE, Cluster
 from goowe.kafka.topics import partition_counts
 
 _PATIENCE_SECONDS = 30
@@ -25,7 +25,7 @@ class Reset:
     def plan(cls, cluster: Cluster, inputs: bool) -> "Reset":
         """The topics to delete, or an error if it is not safe."""
         admin = cluster.admin()
-        kinds = (*STATE, *OUTPUTS, *REPARTITIONED, *((*INPUTS, "redriven") if inputs else ()))
+        kinds = (*STATE, *CONTROL, *OUTPUTS, *REPARTITIONED, *((*INPUTS, "redriven") if inputs else ()))
         with cluster.doing(f"look at the topics of {cluster.name}"):
             reset = cls(cluster, list(partition_counts(admin, map(cluster.topic, kinds))))
             reset._refuse_if_in_use(admin)

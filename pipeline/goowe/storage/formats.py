@@ -62,6 +62,8 @@ SNAPSHOT = Format[Arrays](
     read_arrays,
     [(*_MODEL_TO_2, task.migrate_snapshot, quality.migrate_snapshot, checkpoint.migrate_snapshot)],
 )
+ORDER = Format[dict[str, Any]](_write_entry, orjson.loads, [])
+CATALOGUE = Format[dict[str, Any]](_write_entry, orjson.loads, [])
 SEGMENT = Format[pa.RecordBatch](_write_segment, read_batch, [(task.migrate_segment,)])
 JOURNAL_ENTRY = Format[dict[str, Any]](
     _write_entry, orjson.loads, [(task.migrate_entry, quality.migrate_entry, checkpoint.migrate_entry)]

@@ -15,10 +15,12 @@ from goowe.quality.quality import Quality
 from goowe.records.decode import Decoded
 from goowe.storage.arrays import enlarged
 from goowe.task.alerts import Alerts
+from goowe.task.control import Control
+from goowe.task.inherited import InheritedLayouts
 from goowe.task.inputs import Predictions
 from goowe.task.join import state
 from goowe.task.join.join import Join, Paired
-from goowe.task.served import Layouts, ServedRows, concatenated, places_in
+from goowe.task.served import ServedRows, concatenated, places_in
 
 # What the model does at each of the join's events, from PREDICT_ROW to CORRECT.
 _ACTIONS = np.array([0, HEAR | LEARN, LEARN, HEAR, HEAR], np.uint8)
@@ -29,7 +31,8 @@ class StepInHand:
         self,
         model: Model,
         join: Join,
-        layouts: Layouts,
+        layouts: InheritedLayouts,
+        control: Control,
         quality: Quality,
         alerts: Alerts,
         features: Decoded,
@@ -37,10 +40,10 @@ class StepInHand:
         paired: Paired,
     ) -> None:
         self._model, self._join, self._layouts, self._quality = model, join, layouts, quality
-        self._alerts = alerts
+        self._alerts, self._control = alerts, control
         self._paired, self._first_serial, good = paired, model.rows, paired.good
         self._raw = model.raw_rows(features, encoded, good if encoded.faults else None)
-        self._raw.newest = model.rows - 1
+        self._raw.newest, self._raw.inherited_below = model.rows - 1, layouts.inherited_below
         if encoded.faults:
             starts = [(int(np.searchsorted(good, row)), positions) for row, positions in encoded.layouts]
             encoded = replace(encoded, x=encoded.x[good], layouts=starts)
@@ -55,18 +58,19 @@ class StepInHand:
 
     def run(self, piece: int, weights_every: int) -> None:
         """A closing window can free millions of rows at once, so they are learned `piece` at a time."""
-        model = self._model
+        model, paused = self._model, self._control.paused
+        hears = model.learner.reads_raw and not paused
         model.rows += len(self._paired.good)
         for events, forgotten in self._join.follow_classes(self._paired):
             kinds = events["kind"]
-            taken = events[kinds <= (state.CORRECT if model.learner.reads_raw else state.LEARN_HELD)]
+            taken = events[kinds <= (state.CORRECT if hears else state.LEARN_HELD)]
             actions = _ACTIONS[taken["kind"]]
             if len(repeated := events["serial"][kinds == state.REPEATED_ROW]):
                 actions[np.isin(taken["serial"], repeated)] = REPEAT
             for start in range(0, len(taken), piece):
                 self._act(taken[start : start + piece], actions[start : start + piece], weights_every)
             self.class_runs.append((self._predicted, model.classes.copy()))
-            if forgotten:
+            if forgotten and not paused:
                 old = model.class_ids
                 model.forget_classes(forgotten)
                 self._quality.renumber(places_in(model.class_ids, old))
@@ -84,7 +88,7 @@ class StepInHand:
         numbers = sorted(names)
         places = np.searchsorted(np.array([-1, *numbers], np.int32), labels)
         codes = np.array([PREDICT, *(model.known_code(names[number]) for number in numbers)], np.int32)
-        if (codes[1:] < 0).any():
+        if (codes[1:] < 0).any() and not self._control.paused:
             used, first_use = np.unique(places[learns], return_index=True)
             for place in used[np.argsort(first_use)]:
                 codes[place] = model.code_of(names[numbers[place - 1]])
@@ -107,11 +111,13 @@ class StepInHand:
         if len(waited := np.unique(serials[row < 0])):
             stored = self._join.rows.take(waited)
             older = [self._layouts.read(stored, waited, self._encoded.ids, self._class_ids)]
-            raw.hold_memos(stored["memos"])
+            waited_serials, memos = self._layouts.for_learner(stored, waited)
+            raw.hold_memos(memos)
             self._join.rows.release(np.sort(serials[learning & (row < 0)]))
             row = np.where(row < 0, len(x) + np.searchsorted(waited, serials), row)
-            x, pool_serials = np.concatenate([x, older[0].x]), np.concatenate([pool_serials, waited])
-        steps, raw.action = Steps(x, pool_serials, row.astype(np.int32), codes), actions
+            x, pool_serials = np.concatenate([x, older[0].x]), np.concatenate([pool_serials, waited_serials])
+        run = ~learning if self._control.paused else slice(None)
+        steps, raw.action = Steps(x, pool_serials, row[run].astype(np.int32), codes[run]), actions[run]
         output = self._model.run(steps, self._encoded, raw, weights_every)
         self._outputs.append(output)
         self.weights.extend(log for log in output.weights if len(log.learned))
@@ -124,11 +130,19 @@ class StepInHand:
             said = concatenated([part._replace(x=part.x[:, :0]) for part in (fresh, *older)]).take(
                 row[learning]
             )
-            self._alerts.scored(self._model, learned_at, codes[learning], said.probabilities)
-            guesses = np.ascontiguousarray(said.guesses.T)
-            self.metrics += self._quality.observe(
-                codes[learning], said.probabilities, *guesses, self._model.classes
-            )
+            self._score(codes[learning], learned_at, said)
+
+    def _score(self, codes: NDArray[np.int32], arrivals: NDArray[np.int32], said: ServedRows) -> None:
+        scores, guesses = said.probabilities, np.ascontiguousarray(said.guesses.T)
+        self._control.unlearned += len(codes) * self._control.paused
+        if (known := codes >= 0).all():
+            self._alerts.scored(self._model, arrivals, codes, scores)
+        else:  # A paused model takes in no new class, so such a row counts as unscored.
+            self._alerts.scored(self._model, arrivals[known], codes[known], scores[known])
+            guesses[:, ~known], codes = -1, codes.clip(0)
+            scores = enlarged(scores, (len(codes), max(1, scores.shape[1])))
+        predicted, majority, last = guesses
+        self.metrics += self._quality.observe(codes, scores, predicted, majority, last, self._model.classes)
 
     def predictions(self) -> Predictions:
         outputs, width = self._outputs, max(len(names) for _, names in self.class_runs)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from goowe.quality.alerts.alert import Alert, ClassProfile, FieldProfile
 from goowe.quality.measures import Measures
+from goowe.task.control import Control
 
 
 class JoinCounts(NamedTuple):
@@ -67,6 +68,7 @@ class Summary:
     fields: int = 0  # That have profiles, of which `profiles` has a few dozen.
     profiles: list[FieldProfile] = field(default_factory=list)
     class_profiles: list[ClassProfile] = field(default_factory=list)
+    control: dict[str, Any] = field(default_factory=lambda: Control().summary())
     # The worker fills in the rest.
     label_seen_at: float = 0.0  # By the wall clock.
     inputs: list[str] = field(default_factory=list)

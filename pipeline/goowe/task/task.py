@@ -17,11 +17,12 @@ from goowe.storage.envelope import UnreadableError
 from goowe.storage.formats import SEGMENT
 from goowe.task.alerts import Alerts
 from goowe.task.causes import Causes
+from goowe.task.control import Control
 from goowe.task.history_pieces import HistoryPieces, piece_names
+from goowe.task.inherited import InheritedLayouts
 from goowe.task.inputs import MergedBatch, Output
 from goowe.task.join.join import REPORT_EVERY, Join, segment_names
 from goowe.task.join.segments import SegmentTable
-from goowe.task.served import Layouts
 from goowe.task.settings import TaskSettings
 from goowe.task.step import StepInHand
 from goowe.task.summary import JoinCounts, Summary
@@ -48,8 +49,8 @@ class Task:
         self.settings = settings
         self.join = Join(table, model.classes)
         self.quality = Quality(REPORT_EVERY)
-        self._table, self._layouts, self._causes = table, Layouts(), Causes()
-        self._history = HistoryPieces()
+        self._table, self._layouts, self._causes = table, InheritedLayouts(), Causes()
+        self._history, self.control = HistoryPieces(), Control()
         self.alerts = Alerts(model)
 
     @property
@@ -63,11 +64,12 @@ class Task:
         model = self.model
         encoded = model.columns.encode(batch.features.decoded)
         paired = self.join.pair(self.settings, batch, model.rows, encoded.x, version)
-        self.alerts.begin(model, batch, encoded, paired, self.quality.learned)
+        self.alerts.begin(model, batch, encoded, paired, self.quality.learned, self.control.paused)
         step = StepInHand(
             model,
             self.join,
             self._layouts,
+            self.control,
             self.quality,
             self.alerts,
             batch.features.decoded,
@@ -79,11 +81,25 @@ class Task:
         for report in step.metrics:
             report["join"] = JoinCounts(*next(counts))._asdict() if report["event"] == "report" else {}
             report["learner"] = model.name
-            report["learned"] += model.learned - self.join.counts["learned"]  # What a warm start knew.
+            # A warm start, a rollback and a pause each part the model's count from the join's.
+            parted = model.learned - self.join.counts["learned"]
+            report["learned"] = model.learned if self.control.paused else report["learned"] + parted
         if paired.dead_letters:
             self._causes.add(paired.dead_letters)
         metrics = self.alerts.finish(model, step.metrics)
         return Output(step.predictions(), step.weights, metrics, paired.dead_letters, step.class_runs)
+
+    def pause(self, paused: bool) -> None:
+        self.control.paused = paused
+        self.join.give_places(self.model.classes)  # A paused model keeps those that the join gives back.
+
+    def replace_model(self, model: Model, family: str) -> None:
+        """Between two steps. The pending rows stay, and so do the counts and the measures of quality."""
+        old, control = self.model, self.control
+        self._layouts.hand_over(old, control.family, model, family, self.join.rows.first_serial)
+        self.quality.renumber(np.array(list(map(model.known_code, old.classes)), np.int32))
+        self.join.give_places(model.classes)
+        self.model, control.family = model, family
 
     def summary(self) -> Summary:
         model = self.model
@@ -102,14 +118,21 @@ class Task:
             recent=self.quality.recent(model.classes),
             error_rises=self.quality.rises,
             error_recoveries=self.quality.recoveries,
+            control=self.control.summary(),
             **self.alerts.summary(),
         )
 
     def _join_arrays(self) -> Arrays:
-        return {"layouts": json_array(self._layouts.to_lists()), **nest("join", self.join.to_arrays())}
+        return {
+            "layouts": json_array(self._layouts.to_lists()),
+            "inherited": json_array(self._layouts.terms_to_lists()),
+            **nest("join", self.join.to_arrays()),
+        }
 
     def _load_join(self, arrays: Mapping[str, NDArray[Any]]) -> None:
-        self._layouts = Layouts(from_json_array(arrays["layouts"]))
+        self._layouts = InheritedLayouts(
+            *(from_json_array(arrays[name]) for name in ("layouts", "inherited"))
+        )
         self.join.load_arrays(under("join", arrays))
 
     def snapshot(self) -> Snapshot:
@@ -120,6 +143,7 @@ class Task:
             **model,
             **self._join_arrays(),
             "settings": json_array(asdict(self.settings)),
+            "control": json_array(asdict(self.control)),
             "dead_letters": json_array(self._causes.commonest()),
             **nest("quality", self.quality.to_arrays()),
             **nest("alerts", self.alerts.to_arrays()),
@@ -133,7 +157,7 @@ class Task:
             model = history.restore(arrays, table)
             settings = from_json_array(arrays["settings"])
             task = cls(model, TaskSettings(**settings | {"classes": tuple(settings["classes"])}), table)
-            task._history = history
+            task._history, task.control = history, Control(**from_json_array(arrays["control"]))
             task._load_join(arrays)
             task._causes = Causes(from_json_array(arrays["dead_letters"]))
             task.quality.load_arrays(under("quality", arrays))

@@ -12,6 +12,7 @@ from goowe.errors import GooweError
 from goowe.kafka.groups import committed_offsets, topic_ids
 from goowe.kafka.topics import Partition, end_offsets, partition_counts, start_offsets
 from goowe.learners import DEFAULT_LEARNER, create_learner
+from goowe.model.changes import CHANGEABLE, without_selectors
 from goowe.model.model import Model
 from goowe.task.join.segments import SegmentTable
 from goowe.task.settings import TaskSettings
@@ -31,19 +32,23 @@ def new_model(options: WorkerOptions) -> Model:
 
 def check_learner(model: Model, options: WorkerOptions, source: str) -> None:
     """Stop if the command line asks for another learner than the stored one."""
-    way_out = "Leave out --learner and --set to go on with it, or start afresh under another --name."
+    way_out = (
+        "Leave out --learner and --set to go on with it. `goowe model load` puts another model in its place, "
+        "and another --name starts afresh."
+    )
     if options.learner not in (None, model.name):
         raise GooweError(f"{source} is of the learner {model.name}, not {options.learner}. {way_out}")
     asked, stored = create_learner(model.name, options.learner_settings).settings, model.learner.settings
-    for name in options.learner_settings:
+    for name in options.learner_settings.keys() - set(CHANGEABLE):
         if asked[name] != stored[name]:
             raise GooweError(f"{source} has the setting {name}={stored[name]}, not {asked[name]}. {way_out}")
 
 
 def check_options(state: TaskState, options: WorkerOptions) -> None:
     source = f"The checkpoint of model {state.number}"
-    check_learner(state.task.model, options, source)
-    if differences := options.records.differences(state.task.model.options):
+    if not state.task.control.loaded:  # The options that made the first model may stay on the command line.
+        check_learner(state.task.model, options, source)
+    if differences := without_selectors(options.records).differences(state.task.model.options):
         raise GooweError(
             f"{source} reads records in another way. {' '.join(differences)} Leave that out to go on as "
             "before, or start from `goowe export` with --warm-start under another --name."
@@ -100,5 +105,10 @@ def first_state(options: WorkerOptions, admin: AdminClient, number: int, table: 
             "another --name."
         )
     offsets = start_offsets(admin, places) if layout.copied else first_offsets(options, admin, places)
-    task = Task(new_model(options), TaskSettings(**options.task_settings), table)
+    settings = TaskSettings(**options.task_settings)
+    # Which of several models a pending row's label goes to is not known, so only a lone one takes them over.
+    if options.warm_start and layout.models == 1:
+        task = Task.warm_start(options.warm_start, options.records, settings, table)
+    else:
+        task = Task(new_model(options), settings, table)
     return TaskState(task, layout, number, topic_ids(admin, layout.inputs), layout.position(offsets))

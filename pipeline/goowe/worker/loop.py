@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from goowe.checkpoints.controller import Controller
 from goowe.checkpoints.layout import Position
 from goowe.checkpoints.merged import STEP_SECONDS, Waits, position_of
 from goowe.checkpoints.origins import new_merger
@@ -16,6 +17,7 @@ from goowe.errors import GooweError
 from goowe.kafka.groups import GroupMetadata
 from goowe.kafka.topics import Partition
 from goowe.kafka.transactions import Committer, Outgoing, Work
+from goowe.model.changes import changeable
 from goowe.task.hints import hints
 from goowe.task.inputs import DeadLetter, MergedBatch, Output
 from goowe.task.summary import Summary
@@ -44,10 +46,11 @@ class TaskLoop:
         self._context, self._must_save, self._unreported = context, must_save, unreported
         cluster, layout = context.options.cluster, state.layout
         self.snapshots = Snapshots(cluster, context.admin, state, context.batch_bytes, context.retention)
-        self.inbox = Inbox(
-            new_merger(state.task.model.options, context.schemas, layout, state.position), wake
-        )
-        self._waits = Waits(self.inbox.merger, layout, state.number, lambda: context.admin)
+        self._controller = Controller(cluster, context.admin, state, context.batch_bytes)
+        self._versions, self._wake = self._controller.versions, wake
+        given = changeable(context.options.records, context.options.learner_settings)
+        self._must_save |= self._controller.start(given)
+        self._open_inbox()
         self._placement = Placement(layout)
         self._is_new = not state.task.join.counts["rows"]
         self._snapshot_time = time.time()
@@ -55,17 +58,32 @@ class TaskLoop:
         self._logged: set[str] = set()
         context.watch.committed(state.number, self._summary(), None, state.task.model.learner.member_kinds)
 
+    def _open_inbox(self) -> None:
+        """A new inbox is fed from where the task stands, and reads its records by the model's options."""
+        state, context, self._options = self.state, self._context, self.state.task.model.options
+        self.inbox = Inbox(
+            new_merger(self._options, context.schemas, state.layout, state.position), self._wake
+        )
+        self._waits = Waits(self.inbox.merger, state.layout, state.number, lambda: context.admin)
+
     def turn(self, group: GroupMetadata) -> float:
         """Do what can be done now. Returns for how long to wait for more, unless woken."""
-        if self._must_save or self.snapshots.due:
+        if self._controller.take_orders() or self._must_save or self.snapshots.due:
             self._snapshot(group)
+            if self._options != self.state.task.model.options:
+                self._open_inbox()
+        self._versions.keep_if_due()
+        if self._versions.has_records:
+            self._submit([], self.state.position, group)
         if self._step(group) or self._waits.end_if_vain(self.state.task.settings.join_window):
             return 0
         return STEP_SECONDS if self.inbox.merger.waits_for_step else _IDLE_SECONDS
 
     def settle(self, group: GroupMetadata) -> None:
         """Leave nothing uncommitted, and no journal to take again."""
-        if self.snapshots.behind:
+        if self._context.ending.is_set() and self.state.task.model.learned:
+            self._versions.keep("stop")
+        if self.snapshots.behind or self._must_save or self._versions.has_records:
             self._snapshot(group)
         self.committer.flush()
         self._waits.reset()
@@ -73,7 +91,7 @@ class TaskLoop:
     def _step(self, group: GroupMetadata) -> bool:
         state, inbox, started = self.state, self.inbox, time.monotonic()
         inbox.collect()
-        step = inbox.merger.next_step(state.task.step_size)
+        step = inbox.merger.next_step(min(state.task.step_size, self._versions.step_size))
         start, state.position = state.position, position_of(inbox.merger)
         if start == state.position:
             return False
@@ -93,6 +111,7 @@ class TaskLoop:
             raise self._failed_step(start, error) from error
         oldest = min(int(side.raw.times.min()) for side in step[:2] if len(side))  # type: ignore[union-attr]
         self.snapshots.note_step(time.monotonic() - started, oldest)
+        self._versions.note_step()
         self._submit(records, start, group, step, output)
         return True
 
@@ -114,7 +133,8 @@ class TaskLoop:
             records.append(self._context.outputs.dead_letters(self.state.number, self._unreported))
         self._snapshot_time, self._must_save, self._unreported = time.time(), False, ()
         self._submitted = {}  # Now and then all offsets are committed, whether or not they have moved.
-        self._submit(records, self.state.position, group, then=trim)
+        trim_orders = self._controller.trimming()
+        self._submit(records, self.state.position, group, then=lambda: (trim(), trim_orders()))
 
     def _summary(self) -> dict[str, Any]:
         return self.state.summary(self._snapshot_time, self.snapshots.trim_error)
@@ -126,7 +146,7 @@ class TaskLoop:
         group: GroupMetadata,
         step: MergedBatch | None = None,
         output: Output | None = None,
-        then: Callable[[], None] = lambda: None,
+        then: Callable[[], object] = lambda: None,
     ) -> None:
         """Commit the records, and a journal entry that leads from `start` to where the task now stands."""
         state, context, summary = self.state, self._context, self._summary()
@@ -143,7 +163,9 @@ class TaskLoop:
             context.watch.committed(state.number, summary, output, kinds)
 
         if context.failure is None:
-            self.committer.submit(Work([*records, journal], moved, group, committed))
+            self.committer.submit(
+                Work([*records, *self._versions.records(), journal], moved, group, committed)
+            )
 
     def _log_news(self, summary: dict[str, Any]) -> None:
         for hint in set(hints(Summary.from_record(summary))) - self._logged:

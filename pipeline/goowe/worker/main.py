@@ -19,7 +19,7 @@ from goowe.checkpoints.snapshots import shortest_retention
 from goowe.checkpoints.store import last_entries
 from goowe.kafka.groups import GroupOffsets, check_metadata_format
 from goowe.kafka.schemas import Schemas
-from goowe.kafka.settings import OUTPUTS, REPARTITIONED, STATE, Unanswered
+from goowe.kafka.settings import CONTROL, OUTPUTS, REPARTITIONED, STATE, Unanswered
 from goowe.kafka.topics import (
     ensure_inputs,
     ensure_topics,
@@ -92,7 +92,7 @@ def _prepare(options: WorkerOptions) -> Context:
         partitions = options.partitions or (layout.models if is_new and not layout.copied else None)
         counts = dict(zip(layout.sources, ensure_inputs(cluster, partitions), strict=True))
         check_inputs(options, admin, counts, is_new=entry is None)
-        kinds = STATE + OUTPUTS + (REPARTITIONED if layout.copied else ())
+        kinds = STATE + CONTROL + OUTPUTS + (REPARTITIONED if layout.copied else ())
         made = ensure_topics(cluster, kinds, layout.models)
         batch_bytes = min(size_limits(cluster, admin, kinds).values())
         retention = shortest_retention(admin, layout.inputs)

@@ -174,6 +174,7 @@ class Runner:
         group = None
         while not self.stopped:
             loop.committer.check()
+            self.inbox = loop.inbox
             self.last_active = time.monotonic()
             held, group = group, self.group
             if group is not None:

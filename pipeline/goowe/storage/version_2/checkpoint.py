@@ -13,11 +13,12 @@ def migrate_snapshot(arrays: Arrays) -> Arrays:
         "segment_offsets": {},
         "dead_labels": [],
     }
-    return arrays | {"place": json_array(place)}
+    return arrays | {"place": json_array(place), "control": json_array({}), "inherited": json_array([])}
 
 
 def migrate_entry(entry: dict[str, Any]) -> dict[str, Any]:
     about: dict[str, Any] = {"inputs": [], "sources": [], "models_by": None, "trim_error": None}
+    about["control"] = {"paused": False, "unlearned": 0, "actions": []}
     return entry | {
         "start": [[offset] for offset in entry["start"]],
         "end": [[offset] for offset in entry["end"]],
