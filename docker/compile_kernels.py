@@ -27,6 +27,11 @@ with LocalBroker() as broker:
             worker = ["worker", f"--learner={learner}", f"--output-format={format}", "--until-caught-up"]
             for command in (replay, worker):
                 subprocess.run([sys.executable, "-m", "goowe", *command, *place], check=True)
+    # The members for ids and text are compiled only once such fields come.
+    events = ["replay", "payments", "--limit=3000", "--format=json"]
+    for command in (events, ["worker", "--until-caught-up"]):
+        place = ["--broker", broker.address, "--name", "events"]
+        subprocess.run([sys.executable, "-m", "goowe", *command, *place], check=True)
 
 for jars in cache_root().glob("kafka-*"):
     shutil.rmtree(jars)

@@ -16,7 +16,7 @@ from goowe.kafka.topics import ensure_inputs
 from goowe.worker.faust import overrides as faust_overrides
 from tests.worker.harness import PATIENCE, command_line, counts, send, wait_for
 
-OURS = {"_fetch_batches", "group_metadata", "check_group"}
+OURS = {"_fetch_batches", "group_metadata", "check_group", "note_done", "_release"}
 OVERRIDES = [
     (owner, name)
     for _, owner in inspect.getmembers(faust_overrides, inspect.isclass)
@@ -77,7 +77,7 @@ def test_a_long_commit_interval_does_not_hold_up_a_backlog(cluster):
 
 def test_a_fetch_that_is_cancelled_while_it_waits_its_turn_ends_quietly():
     async def cancel():
-        waiting = SimpleNamespace(_answered={0: time.monotonic()}, _seconds=3600)
+        waiting = SimpleNamespace(_answered={0: time.monotonic()}, _seconds=3600, _done=None)
         caught_up = SimpleNamespace(tps=[])
         fetch = asyncio.create_task(
             faust_overrides.PacedFetcher._proc_fetch_request(waiting, caught_up, 0, None)

@@ -64,7 +64,7 @@ _TASK_OPTIONS = ("join_window", "match", "default_label", "classes", "max_pendin
 @click.option(
     "--commit-interval",
     type=Duration(),
-    default="10ms",
+    default="5ms",
     help="The least time between a model's steps while it keeps up. More saves CPU, and adds latency.",
 )
 @click.option("--web-host", default="127.0.0.1", help="The address of the dashboard, metrics and probes.")

@@ -80,8 +80,10 @@ class GroupOffsets:
     Through a consumer: librdkafka's admin client crashes the process if it asks a coordinator that has moved.
     """
 
-    def __init__(self, cluster: Cluster, group: str) -> None:
-        self._consumer = cluster.consumer(group_id=group)
+    def __init__(self, cluster: Cluster, group: str, settled: bool = False) -> None:
+        """With `settled` it waits for open transactions, of which a busy worker nearly always has one."""
+        level = "read_committed" if settled else "read_uncommitted"
+        self._consumer = cluster.consumer(group_id=group, isolation_level=level)
 
     def __enter__(self) -> Self:
         return self
@@ -99,7 +101,7 @@ class GroupOffsets:
 
 
 def committed_offsets(cluster: Cluster, group: str, places: Iterable[Partition]) -> dict[Partition, int]:
-    with GroupOffsets(cluster, group) as offsets:
+    with GroupOffsets(cluster, group, settled=True) as offsets:
         return offsets.of(places)
 
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections import deque
+from collections.abc import Callable
 from typing import NamedTuple
 
 from goowe.records.raw import RawRecords
@@ -34,6 +35,7 @@ class Inbox:
         self.delivered = [side.next_offsets for side in merger.sides]
         self.offered = 0  # Batches, taken or not.
         self.out_of_step = False  # A batch was dropped, so the fetcher must go back to `delivered`.
+        self.on_done: Callable[[], object] = lambda: None  # For when all that could be stepped is committed.
         self._ends = [[UNKNOWN_END] * len(offsets) for offsets in self.delivered]
         self._held = [[0] * len(offsets) for offsets in self.delivered]
         self._spans = [[deque[Span]() for _ in offsets] for offsets in self.delivered]

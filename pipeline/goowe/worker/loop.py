@@ -28,6 +28,7 @@ from goowe.worker.inbox import Inbox
 log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 0.25
+_QUICK_STEP = 1000  # Records. A transaction is not held open for a longer one.
 
 
 class TaskLoop:
@@ -77,6 +78,8 @@ class TaskLoop:
             self._submit([], self.state.position, group)
         if self._step(group) or self._waits.end_if_vain(self.state.task.settings.join_window):
             return 0
+        if self.committer.is_idle:
+            self.inbox.on_done()
         return STEP_SECONDS if self.inbox.merger.waits_for_step else _IDLE_SECONDS
 
     def settle(self, group: GroupMetadata) -> None:
@@ -101,6 +104,8 @@ class TaskLoop:
             self._submit([], start, group)
             return False
         self._waits.reset()
+        if len(step.order) <= _QUICK_STEP:
+            self.committer.expect(self._moved(), group)
         self._placement.check_step(step, self._context.input_counts, self._is_new)
         try:
             output = state.step(step)
@@ -136,6 +141,9 @@ class TaskLoop:
         trim_orders = self._controller.trimming()
         self._submit(records, self.state.position, group, then=lambda: (trim(), trim_orders()))
 
+    def _moved(self) -> dict[Partition, int]:
+        return dict(self.state.offsets.items() - self._submitted.items())
+
     def _summary(self) -> dict[str, Any]:
         return self.state.summary(self._snapshot_time, self.snapshots.trim_error)
 
@@ -154,11 +162,12 @@ class TaskLoop:
         entry = Entry.of(start, state.position, summary, step, 0 if output is None else output.digest)
         topic = context.options.cluster.topic("checkpoints")
         journal = outgoing(topic, state.number, entry.to_records(context.batch_bytes))
-        before, self._submitted = self._submitted, state.offsets
-        moved = dict(self._submitted.items() - before.items())
+        moved, self._submitted = self._moved(), state.offsets
         kinds = state.task.model.learner.member_kinds
 
         def committed() -> None:
+            if not self.committer.has_waiting:
+                self.inbox.on_done()
             then()
             context.watch.committed(state.number, summary, output, kinds)
 

@@ -29,7 +29,7 @@ class WorkerOptions:
     pending_memory: int = PENDING_MEMORY
     state_dir: Path | None = None
     session_timeout: int = 6000  # Milliseconds.
-    commit_interval: int = 10  # Milliseconds.
+    commit_interval: int = 5  # Milliseconds.
     web_host: str = "127.0.0.1"
     web_port: int = 0
 

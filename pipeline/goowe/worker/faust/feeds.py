@@ -1,7 +1,7 @@
 """Steers aiokafka's partitions for a model's inbox, and makes one batch of what a fetch brings for it."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,7 +36,7 @@ class Feed:
         self._inbox: Inbox | None = None
         self._sent, self._sent_at = 0, 0.0
 
-    def steer(self, inbox: Inbox | None) -> bool:
+    def steer(self, inbox: Inbox | None, on_done: Callable[[], object]) -> bool:
         """Fetch where there is room. True if records are at hand that need no fetch."""
         if inbox is None:
             self._inbox = None
@@ -46,6 +46,7 @@ class Feed:
         lost = inbox.offered < self._sent and time.monotonic() - self._sent_at > _LOST_BATCH_SECONDS
         if inbox is not self._inbox or inbox.out_of_step or lost:
             self._rewind(inbox)
+        inbox.on_done = on_done
         ready = False
         for cursor in self._cursors:
             state, has_room = cursor.state, inbox.room(cursor.side, cursor.lane, self._budget) > 0

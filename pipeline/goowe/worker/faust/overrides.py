@@ -37,24 +37,45 @@ from goowe.worker.options import WorkerOptions
 
 LONGEST_IDLE_MS = 300_000
 _POLL_SECONDS = 0.05
+_COMMIT_SECONDS = 0.02  # A fetch waits no longer for a commit, so at high rates the two overlap.
 _HEARTBEAT_MS = 100  # A stand-by hears that its turn has come only with a heartbeat's answer.
 _FETCH_BYTES, _PARTITION_FETCH_BYTES = 16 << 20, 1 << 20
 
 
 class PacedFetcher(fetcher.Fetcher):
-    """Once caught up, it lets records gather, as a fetch and a step cost as much for one as for many."""
+    """Once caught up, it lets records gather until those before them are committed.
+
+    A fetch and a step cost as much for one record as for many, and one that is fetched sooner would only wait
+    for the transaction that is under way.
+    """
 
     def __init__(self, *arguments: Any, seconds: float, **options: Any) -> None:
         self._seconds = seconds
         self._answered: dict[int, float] = {}  # When each broker last gave records.
+        self._done: asyncio.Future[None] | None = None  # While records that were fetched are uncommitted.
         super().__init__(*arguments, **options)
+
+    def note_done(self) -> None:
+        """For any thread."""
+        if self._done is not None:
+            with suppress(RuntimeError):  # The loop has closed.
+                self._loop.call_soon_threadsafe(self._release)
+
+    def _release(self) -> None:
+        done, self._done = self._done, None
+        self._notify(done)
 
     async def _proc_fetch_request(self, assignment: Any, node_id: int, request: Any) -> bool:
         with suppress(asyncio.CancelledError):  # aiokafka's `close` breaks off if a cancelled fetch raises.
             if not any(_is_behind(assignment.state_value(place)) for place in assignment.tps):
-                await asyncio.sleep(self._answered.get(node_id, -math.inf) + self._seconds - time.monotonic())
+                answered = self._answered.get(node_id, -math.inf)
+                if self._done and (left := answered + _COMMIT_SECONDS - time.monotonic()) > 0:
+                    await asyncio.wait([self._done], timeout=left)
+                if (left := answered + self._seconds - time.monotonic()) > 0:
+                    await asyncio.sleep(left)
             if await super()._proc_fetch_request(assignment, node_id, request):
                 self._answered[node_id] = time.monotonic()
+                self._done = self._done or self._loop.create_future()
                 return True
         return False
 
@@ -143,7 +164,8 @@ class BatchThread(driver.AIOKafkaConsumerThread):
     async def _fetch_batches(self) -> dict[TP, list[Batch]]:
         consumer, feeds = self._ensure_consumer(), self._feeds
         assignment: Any = self._assignment
-        ready = assignment.active and any([feed.steer(self.app.inbox_of(feed.number)) for feed in feeds])  # noqa: C419
+        inbox_of, on_done = self.app.inbox_of, consumer._fetcher.note_done
+        ready = assignment.active and sum(feed.steer(inbox_of(feed.number), on_done) for feed in feeds)
         fetched, cluster = {}, self.app.options.cluster
         # Outside this context aiokafka counts us as idle, and in time leaves the group for good.
         with consumer._subscription.fetch_context():
