@@ -9,6 +9,7 @@ from goowe.kafka.schemas import Schemas
 from goowe.operations.export import live_state
 from goowe.storage.formats import MODEL
 from tests.faults.hostile import SOUND
+from tests.faults.orders import OrdersAgain
 from tests.worker.harness import catch_up, counts, dead_letters, read, records
 
 BY_WALL_CLOCK = ("input_stopped", "state_not_trimmed")
@@ -94,9 +95,9 @@ def _repeatable(cluster, kind):
     return [record for record, alert in zip(found, alerts, strict=True) if alert not in BY_WALL_CLOCK]
 
 
-def check_journal(cluster, committed):
-    """The final models equal a run of each whole journal from its first, empty snapshot."""
-    admin, schemas = cluster.admin(), Schemas(cluster)
+def check_journal(cluster, committed, orders, versions):
+    """The final models equal a run of each whole journal from its first, empty snapshot, with each order."""
+    admin, schemas, taken = cluster.admin(), Schemas(cluster), {}
     for number, history in enumerate(committed):
         first, *rest = assemble(history)
         journal = [Entry.from_value(stored.sealed) for stored in rest if stored.name == "journal"]
@@ -104,9 +105,15 @@ def check_journal(cluster, committed):
         with Recovery(Checkpoints(cluster, admin, number), layout, {}, schemas) as recovery:
             task = recovery.load(Checkpoint(first, journal)).task
             assert task.model.learned == 0
-            recovery.finish(journal)
+            again = OrdersAgain(recovery.state, versions)
+            for entry in journal:
+                again.before(entry)
+                recovery.take([entry])
+                assert (entry.summary["learned"], entry.summary["control"]["unlearned"]) == (task.model.learned, task.control.unlearned)
+            taken |= again.taken
             assert recovery.differing == 0, "the journal's digests differ"
         final = live_state(cluster, number).task.model
         assert MODEL.write(task.model.to_arrays()) == MODEL.write(final.to_arrays()), (
             f"model {number} differs"
         )
+    assert Counter(action["kind"] for action in taken.values()) == Counter(orders), (taken, orders)

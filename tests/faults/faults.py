@@ -14,6 +14,7 @@ from confluent_kafka import KafkaException
 from goowe.kafka.groups import describe_group, owners
 from goowe.kafka.settings import INPUTS, STATE
 from goowe.kafka.topics import ensure_topics
+from tests.faults.orders import pause, rollback
 from tests.worker.harness import Process, catch_up, send, state_ends, wait_for
 
 SESSION_SECONDS = 2
@@ -29,6 +30,7 @@ class Site:
         self.brokers, self.cluster, self.recorder, self.chance = brokers, cluster, recorder, chance
         self.options = [*options, "--session-timeout", f"{SESSION_SECONDS}s", "--commit-interval", "200ms"]
         self.workers, self._all = [], []
+        self.orders, self.versions = [], {}  # The kinds given, and the versions that were rolled back to.
         self._admin = cluster.admin()
 
     def __enter__(self):
@@ -193,6 +195,8 @@ FAULTS = {
         (lose_disk, 3),
         (freeze, 14),
         (join_or_leave, 6),
+        (pause, 3),
+        (rollback, 4),
         (restart_broker, 2),
         (lose_broker, 2),
         (other_settings, 1),

@@ -53,14 +53,23 @@ def plan(chance, count, only):
     return dealt[:count]
 
 
+def _hands(dealt, setups):
+    """A replay is compared with an unbroken run, so it gets no orders if another setup can."""
+    hands = {name: [] for name in setups}
+    for fault in dealt:
+        able = [name for name in setups if fault not in ("pause", "rollback") or SETUPS[name].feed is not ReplayFeed]
+        hands[min(able or setups, key=lambda name: len(hands[name]))].append(fault)
+    return hands
+
+
 def run(seed, faults, learner=None, setups=None, only=None, at_once=2):
     """Most of a fault is spent waiting, so setups run side by side."""
     setups, started, ending = setups or list(SETUPS), time.monotonic(), Event()
     dealt = plan(random.Random(seed), faults, only)
     with LocalCluster(3) as brokers, ThreadPoolExecutor(at_once) as pool:
         runs = [
-            pool.submit(_run_one, brokers, name, learner, dealt[number :: len(setups)], seed, ending)
-            for number, name in enumerate(setups)
+            pool.submit(_run_one, brokers, name, learner, hand, seed, ending)
+            for name, hand in _hands(dealt, setups).items()
         ]
         try:
             for each in as_completed(runs):
@@ -118,7 +127,7 @@ def _run_one(brokers, name, learner, faults, seed, ending):
         recorder.catch_up()
     counts = check_counts(cluster, defaults="--default-label" in options)
     print(name, counts, f"{recorder.aborted_snapshots} snapshots were cut short.", flush=True)
-    check_journal(cluster, recorder.committed)
-    if setup.feed is ReplayFeed:
+    check_journal(cluster, recorder.committed, site.orders, site.versions)
+    if setup.feed is ReplayFeed and not site.orders:
         with Site.broker_lock:
             check_against_unbroken_run(cluster, options)

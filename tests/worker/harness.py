@@ -22,7 +22,7 @@ def command_line(command, cluster, *options):
     topics = {"--features-topic": cluster.features_topic, "--labels-topic": cluster.labels_topic}
     named = [word for option, topic in topics.items() if topic for word in (option, topic)]
     place = ["--broker", cluster.broker, "--name", cluster.name, *named]
-    return [sys.executable, "-m", "goowe", command, *place, *map(str, options)]
+    return [sys.executable, "-m", "goowe", *command.split(), *place, *map(str, options)]
 
 
 def goowe(command, cluster, *options, fails=False):
