@@ -109,7 +109,10 @@ def check_journal(cluster, committed, orders, versions):
             for entry in journal:
                 again.before(entry)
                 recovery.take([entry])
-                assert (entry.summary["learned"], entry.summary["control"]["unlearned"]) == (task.model.learned, task.control.unlearned)
+                assert (entry.summary["learned"], entry.summary["control"]["unlearned"]) == (
+                    task.model.learned,
+                    task.control.unlearned,
+                )
             taken |= again.taken
             assert recovery.differing == 0, "the journal's digests differ"
         final = live_state(cluster, number).task.model

@@ -57,7 +57,11 @@ def _hands(dealt, setups):
     """A replay is compared with an unbroken run, so it gets no orders if another setup can."""
     hands = {name: [] for name in setups}
     for fault in dealt:
-        able = [name for name in setups if fault not in ("pause", "rollback") or SETUPS[name].feed is not ReplayFeed]
+        able = [
+            name
+            for name in setups
+            if fault not in ("pause", "rollback") or SETUPS[name].feed is not ReplayFeed
+        ]
         hands[min(able or setups, key=lambda name: len(hands[name]))].append(fault)
     return hands
 

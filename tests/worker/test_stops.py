@@ -39,7 +39,7 @@ def test_lost_inputs_and_a_damaged_checkpoint_are_skipped_with_the_model_and_its
     catch_up(cluster, "--learner", "goowe", "--drop", "y")
     before = state_ends(cluster)
     assert "members=10, not 3" in catch_up(cluster, "--set", "members=3", fails=True)
-    assert "made with --drop y" in catch_up(cluster, "--drop", "x", fails=True)
+    assert "made without --key-field" in catch_up(cluster, "--key-field", "x", fails=True)
     send(cluster, "features", rows(10, 10))
     delete_records(cluster, "features", 15)
     error = catch_up(cluster, fails=True)

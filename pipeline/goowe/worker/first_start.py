@@ -2,10 +2,12 @@
 
 import logging
 from dataclasses import replace
+from pathlib import Path
 
 from confluent_kafka.admin import AdminClient
 
 from goowe.checkpoints.exported import exported_offsets
+from goowe.checkpoints.layout import Layout
 from goowe.checkpoints.state import TaskState
 from goowe.checkpoints.store import Entry
 from goowe.errors import GooweError
@@ -95,6 +97,11 @@ def first_offsets(
     return {place: max(start, going_on.get(place, 0)) for place, start in starts.items()}
 
 
+def _gets_their_labels(path: Path, admin: AdminClient, layout: Layout, places: list[Partition]) -> bool:
+    """Whether the labels of a file's pending rows will all come to the model that reads these partitions."""
+    return layout.models == 1 or exported_offsets(path, admin, layout.inputs).keys() == set(places)
+
+
 def first_state(options: WorkerOptions, admin: AdminClient, number: int, table: SegmentTable) -> TaskState:
     layout = options.layout
     places = layout.partitions(number, partition_counts(admin, layout.inputs))
@@ -106,8 +113,7 @@ def first_state(options: WorkerOptions, admin: AdminClient, number: int, table: 
         )
     offsets = start_offsets(admin, places) if layout.copied else first_offsets(options, admin, places)
     settings = TaskSettings(**options.task_settings)
-    # Which of several models a pending row's label goes to is not known, so only a lone one takes them over.
-    if options.warm_start and layout.models == 1:
+    if options.warm_start and _gets_their_labels(options.warm_start, admin, layout, places):
         task = Task.warm_start(options.warm_start, options.records, settings, table)
     else:
         task = Task(new_model(options), settings, table)
