@@ -58,6 +58,8 @@ def test_a_prediction_has_only_the_classes_known_at_its_row(format):
             "time": numbers[4 - row],
             "partition": 3,
             "offset": numbers[row],
+            "alert": False,
+            "reasons": [],
         }
         for row in range(5)
     ]

@@ -5,6 +5,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 import click
 
+from goowe.cli.decision_options import decision_options, with_decisions
 from goowe.cli.options import classes_option, join_options, learner_options, task_settings, usable_cores
 from goowe.cli.source_options import schedule_options, source_argument, source_options
 
@@ -20,11 +21,12 @@ if TYPE_CHECKING:
 @schedule_options
 @join_options
 @classes_option
+@decision_options
 @click.option("--predictions", type=click.File("w", "utf-8"), help="Write one predicted label a line here.")
 @click.option(
     "--scores",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Write each row's probabilities here, as .csv, .parquet or .jsonl.",
+    help="Write each row's probabilities, alert and reasons here, as .csv, .parquet or .jsonl.",
 )
 @click.option("--save", type=click.Path(dir_okay=False, path_type=Path), help="Save the model here.")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
@@ -54,9 +56,11 @@ def command(
 
     for path in filter(None, (scores, save)):
         _check_writable(path, source)
-    score_file = scores and ScoreFile(scores)
+    settings = with_decisions(task_settings(**join))
+    score_file = scores and ScoreFile(
+        scores, bool(settings.get("alert_class")), settings.get("explain", "none") != "none"
+    )
     stream, seed = open_source(source, **source_settings), source_settings["seed"]
-    settings = task_settings(**join)
     default_label = settings.get("default_label") or None
     backtest = Backtest(stream, learner or DEFAULT_LEARNER, learner_settings, label_delay, settings)
     backtest.model.learner.cores = usable_cores()

@@ -93,14 +93,14 @@ def task_settings(**options: Any) -> dict[str, Any]:
     """Those of the join's options that were given."""
     given = {name: value for name, value in options.items() if value not in (None, ())}
     if given.get("default_label"):
-        given["default_label"] = _class_in("--default-label", given["default_label"])
+        given["default_label"] = class_in("--default-label", given["default_label"])
     if "classes" in given:
         names = (name for listed in given["classes"] for name in listed.split(",") if name.strip())
-        given["classes"] = tuple(dict.fromkeys(_class_in("--classes", name) for name in names))
+        given["classes"] = tuple(dict.fromkeys(class_in("--classes", name) for name in names))
     return given
 
 
-def _class_in(option: str, text: str) -> str:
+def class_in(option: str, text: str) -> str:
     from goowe.values import BadValue, class_name
 
     try:

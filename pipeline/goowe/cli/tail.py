@@ -20,7 +20,8 @@ _QUIET_SECONDS = 1
 
 @click.command("tail")
 @click.argument(
-    "kind", type=click.Choice(["predictions", "weights", "metrics", "dead-letters", "features", "labels"])
+    "kind",
+    type=click.Choice(["predictions", "alerts", "weights", "metrics", "dead-letters", "features", "labels"]),
 )
 @cluster_options
 @click.option("--from-beginning", is_flag=True, help="Start at the oldest record, not the next one.")

@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from goowe.cli.cluster_options import cluster_options
+from goowe.cli.decision_options import DECISION_OPTIONS, decision_options, with_decisions
 from goowe.cli.options import Duration, classes_option, join_options, learner_options, task_settings
 from goowe.cli.record_options import record_options
 
@@ -41,6 +42,7 @@ _TASK_OPTIONS = ("join_window", "match", "default_label", "classes", "max_pendin
 @click.option("--until-caught-up", is_flag=True, help="Exit once what the inputs hold now is committed.")
 @join_options
 @classes_option
+@decision_options
 @record_options
 @click.option(
     "--output-format",
@@ -72,7 +74,7 @@ _TASK_OPTIONS = ("join_window", "match", "default_label", "classes", "max_pendin
 def command(**options: Any) -> None:
     """Join features with labels, predict, learn, and commit it all exactly once.
 
-    A learner, a join option, a record option or a number of models that is not given is taken from the
+    A learner, a join, alert or record option or a number of models that is not given is taken from the
     checkpoint.
     """
     from goowe.worker.main import run_worker
@@ -86,7 +88,9 @@ def command(**options: Any) -> None:
         if not options["models"]:
             raise click.UsageError("--models-by needs --models, to say how many.")
         options["repartition"] = options["models"]
-    options["task_settings"] = task_settings(**{name: options.pop(name) for name in _TASK_OPTIONS})
+    options["task_settings"] = with_decisions(
+        task_settings(**{name: options.pop(name) for name in _TASK_OPTIONS + DECISION_OPTIONS})
+    )
     options["records"] = options.pop("record_options")
     options["pending_memory"] <<= 20
     run_worker(WorkerOptions(**options))

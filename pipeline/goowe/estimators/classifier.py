@@ -17,8 +17,10 @@ from goowe.features.one_row import RowEncoder
 from goowe.learners import DEFAULT_LEARNER
 from goowe.learners.base import PREDICT, Steps
 from goowe.learners.raw import HEAR, LEARN
+from goowe.learners.watching import Trigger
 from goowe.limits import MAX_CLASSES
 from goowe.model.model import TOO_MANY_CLASSES, Model
+from goowe.model.reasons import Explainer, Reason, code_among
 from goowe.records.options import RecordOptions
 from goowe.storage.formats import MODEL
 from goowe.values import BadValue, class_name, same_class
@@ -131,6 +133,25 @@ class Classifier:
         """The likeliest class; None before the first label."""
         shares = self._shares(x)
         return self._by_code[shares.index(max(shares))] if shares else None
+
+    def explain_one(self, x: Mapping[Any, Any], label: Any = None) -> list[Reason]:
+        """The few fields that most moved the log-odds of a class, by default the likeliest.
+
+        >>> model = Classifier("naive-bayes")
+        >>> for row in range(200):
+        ...     model.learn_one({"amount": row % 10 * 100, "shop": "abc"[row % 3]}, row % 10 > 7)
+        >>> [(why["text"], why["effect"] > 0) for why in model.explain_one({"amount": 900, "shop": "a"})]
+        [('amount: 900', True)]
+        """
+        model, toward = self._model, "" if label is None else class_name(label)
+        if toward and code_among(toward, model.classes) < 0:
+            raise InputError(f"No row of the class {label!r} has been learned.")
+        if not self._by_code:
+            return []
+        explainer, table = Explainer(model.options, Trigger(always=True), toward), tables.to_table([x])
+        self._checker.check_row(x)
+        model.score(next(iter(tables.decode(table, model.options))), explainer)
+        return explainer.reasons.get(0, [])
 
     def _shares(self, x: Mapping[Any, Any]) -> list[float]:
         if not self._by_code:

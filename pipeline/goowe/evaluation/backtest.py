@@ -12,6 +12,7 @@ from goowe.evaluation.waits import NO_LIMIT, Waits, as_duration, fitting_window
 from goowe.model.model import Model
 from goowe.task.inputs import LABELS
 from goowe.task.settings import TaskSettings
+from goowe.task.warmup import warm_up_decisions
 from goowe_replay import Source
 from goowe_replay.schedule import LabelDelay, Round
 
@@ -48,6 +49,8 @@ class Backtest(Evaluation):
         self.model = TimedModel(learner, settings, spec_of(source))
         chosen = {"join_window": fitting_window(source, delay, join), **join}
         super().__init__(self.model, TaskSettings(weights_every=0, **chosen))
+        if "alert_class" in join or "explain" in join:
+            warm_up_decisions(self.model, self.task.settings.explain != "none")
         self._window_given = "join_window" in join
         self._waits = Waits(delay)
         self._refused_labels = self._late_labels = self._error_rises = 0
@@ -99,6 +102,7 @@ class Backtest(Evaluation):
             "learned": counts["learned"],
             "scored_rows": measures.pop("rows"),
             **measures,
+            "decisions": self.decisions(),
             "drifts": self.task.quality.drifts,
             "error_rises": self._error_rises,
             "alerts": self._alerts,

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,9 @@ from numpy.typing import NDArray
 
 from goowe.errors import GooweError
 from goowe.evaluation.classes import SourceClasses
+from goowe.evaluation.decisions import AlertTally, check_budget
 from goowe.model.model import Model
+from goowe.model.reasons import code_among
 from goowe.quality.measures import Measures
 from goowe.quality.quality import Quality
 from goowe.quality.tally import Codes
@@ -45,7 +48,7 @@ class Evaluation:
         self.task = Task(model, settings or TaskSettings(weights_every=0), SpillingTable({}, Budget()))
         self.classes = SourceClasses(model.options.target, self.task.settings.classes)
         self.rows = self.labelled = self.correct = self.labels_sent = 0
-        self._quality = Quality()
+        self._quality, self._tally = Quality(), AlertTally()
 
     def run(self, rounds: Iterable[Round]) -> Iterator[Progress]:
         for whole in rounds:
@@ -62,15 +65,24 @@ class Evaluation:
     def measures(self) -> Measures:
         return self._quality.total(self.classes.names)
 
+    def decisions(self) -> dict[str, Any] | None:
+        served = self.task.decisions.measures()
+        return self._tally.to_record(served, self.classes.names) if served else None
+
     def _step(self, part: Round) -> Progress:
         truth = self.classes.of_labels(part.rows.labels)
         if default := self.task.settings.default_label:
             truth[truth < 0] = self.classes.code(default)
+        check_budget(self.task.settings, part.rows.times is not None or not len(part.rows))
         output = self.task.step(self._records(part))
         for letter in output.dead_letters:
             if letter.side == FEATURES:
                 raise GooweError(f"Row {letter.offset + 1} cannot be used: {letter.cause}")
         self.rows += len(part.rows)
+        if output.alerts is not None:
+            self._tally.add(
+                output.alerts, truth, code_among(self.task.settings.alert_class, self.classes.names)
+            )
         return self._score(part, truth, output)
 
     def _records(self, part: Round) -> MergedBatch:

@@ -1,4 +1,4 @@
-"""Every row's prediction and probabilities, as CSV, Parquet or JSON Lines."""
+"""Every row's prediction, probabilities, alert and reasons, as CSV, Parquet or JSON Lines."""
 
 import os
 import tempfile
@@ -16,6 +16,7 @@ from goowe.evaluation.prequential import Progress
 Batches = Iterable[pa.RecordBatch]
 
 _SPOOLED = pa.schema({"key": pa.string(), "predicted": pa.int32(), "probabilities": pa.list_(pa.float64())})
+_REASON = pa.struct({"field": pa.string(), "value": pa.string(), "effect": pa.float64(), "text": pa.string()})
 _BATCH_CELLS = 1 << 19
 _FORMULA, _SIGNED_NUMBER = r"^(\s*[-=+@]|[\t\r])", r"^[-+]\d*\.?\d+([eE][-+]?\d+)?$"
 
@@ -23,7 +24,7 @@ _FORMULA, _SIGNED_NUMBER = r"^(\s*[-=+@]|[\t\r])", r"^[-+]\d*\.?\d+([eE][-+]?\d+
 class ScoreFile:
     """A header names all classes, and one may first come at the end. So rows wait in a temporary file."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, with_alerts: bool = False, with_reasons: bool = False) -> None:
         if path.suffix.lower() not in _WRITERS:
             raise GooweError(
                 f"The name of {path} must end in one of {', '.join(_WRITERS)}, to give its format."
@@ -33,19 +34,30 @@ class ScoreFile:
             self._spool = tempfile.TemporaryFile(dir=path.absolute().parent)  # noqa: SIM115
         except OSError as error:
             raise GooweError(f"Cannot write {path}: {error.strerror}.") from error
-        self._writer = pa.ipc.new_stream(self._spool, _SPOOLED)
+        # Reasons wait as JSON.
+        self._decisions = [("alert", pa.bool_())] * with_alerts + [("reasons", pa.string())] * with_reasons
+        self._spooled = pa.schema([*_SPOOLED, *self._decisions])
+        self._writer = pa.ipc.new_stream(self._spool, self._spooled)
 
     def add(self, progress: Progress) -> None:
         rows, width = progress.probabilities.shape
         keys = pa.nulls(rows, pa.string()) if progress.keys is None else progress.keys
         offsets = np.arange(rows + 1, dtype=np.int32) * width
         lists = pa.ListArray.from_arrays(offsets, progress.probabilities.ravel())
-        self._writer.write_batch(pa.record_batch([keys, progress.predicted, lists], _SPOOLED))
+        columns = [keys, progress.predicted, lists]
+        if "alert" in self._spooled.names:
+            columns.append(progress.output.alerts)
+        if "reasons" in self._spooled.names:
+            texts = [b"[]"] * rows
+            for row, reasons in (progress.output.reasons or {}).items():
+                texts[row] = orjson.dumps(reasons)
+            columns.append(pa.array(texts, pa.string()))
+        self._writer.write_batch(pa.record_batch(columns, self._spooled))
 
     def finish(self, classes: Sequence[str]) -> None:
         """Write the file; a failure part-way leaves any earlier one whole."""
         fields = {"row": pa.int64(), "key": pa.string(), "predicted": pa.string()}
-        schema = pa.schema(fields | {f"p_{name}": pa.float64() for name in classes})
+        schema = pa.schema(fields | {f"p_{name}": pa.float64() for name in classes} | dict(self._decisions))
         partial = Path(f"{self._path}.{os.getpid()}.partial")
         try:
             self._writer.close()
@@ -63,12 +75,14 @@ class ScoreFile:
         names, done, most = pa.array(classes, pa.string()), 0, _BATCH_CELLS // len(schema)
         for step in pa.ipc.open_stream(self._spool):
             for start in range(0, len(step), most):
-                keys, predicted, lists = step[start : start + most].columns
+                keys, predicted, lists, *decisions = step[start : start + most].columns
                 shares = lists.flatten().to_numpy().reshape(len(keys), len(lists[0]))
                 columns = [pa.array(column, mask=np.isnan(column)) for column in shares.T]
                 columns += [pa.nulls(len(keys), pa.float64())] * (len(classes) - len(columns))
                 said = names.take(pc.if_else(pc.less(predicted, 0), None, predicted))
-                yield pa.record_batch([np.arange(done, done + len(keys)), keys, said, *columns], schema)
+                yield pa.record_batch(
+                    [np.arange(done, done + len(keys)), keys, said, *columns, *decisions], schema
+                )
                 done += len(keys)
 
 
@@ -92,9 +106,20 @@ def _write_csv(batches: Batches, schema: pa.Schema, out: pa.NativeFile) -> None:
 def _write_parquet(batches: Batches, schema: pa.Schema, out: pa.NativeFile) -> None:
     from pyarrow import parquet
 
+    if (place := schema.get_field_index("reasons")) >= 0:
+        schema = schema.set(place, pa.field("reasons", pa.list_(_REASON)))
+        batches = (pa.record_batch([*each.columns[:place], _nested(each[place])], schema) for each in batches)
     with parquet.ParquetWriter(out, schema, use_dictionary=["predicted"]) as writer:
         for batch in batches:
             writer.write_batch(batch)
+
+
+def _nested(reasons: pa.StringArray) -> pa.ListArray:
+    """A Parquet column has one type, so every value becomes text."""
+    rows = [orjson.loads(text) for text in reasons.to_pylist()]
+    for reason in (reason for row in rows for reason in row if reason["value"] is not None):
+        reason["value"] = str(reason["value"])
+    return pa.array(rows, pa.list_(_REASON))
 
 
 def _write_json_lines(batches: Batches, schema: pa.Schema, out: pa.NativeFile) -> None:
@@ -102,7 +127,8 @@ def _write_json_lines(batches: Batches, schema: pa.Schema, out: pa.NativeFile) -
         f"{',' if place else '{'}{orjson.dumps(name).decode()}:" for place, name in enumerate(schema.names)
     ]
     for batch in batches:
-        parts = [part for pair in zip(names, map(_json_values, batch.columns), strict=True) for part in pair]
+        values = [batch[name] if name == "reasons" else _json_values(batch[name]) for name in schema.names]
+        parts = [part for pair in zip(names, values, strict=True) for part in pair]
         lines = pc.binary_join_element_wise(*parts, "}\n", "")
         out.write(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()])
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import fields
 from typing import Any
 
+from goowe.evaluation.decisions import decision_facts
 from goowe.evaluation.survey import printable
 from goowe.evaluation.units import BYTES, in_units
 from goowe.evaluation.waits import DEFAULT_WINDOW, as_duration
@@ -19,6 +20,7 @@ def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
     measures = Measures.from_record(own | {"rows": summary["scored_rows"]})
     facts: Facts = [
         ("Rows", f"{summary['rows']:,} ({summary['learned']:,} learned)", ""),
+        *decision_facts(summary["decisions"]),
         *_quality(measures),
         (
             "Before the first label",

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Self
 
@@ -30,6 +30,8 @@ class Prediction:
     time: int
     partition: int
     offset: int
+    alert: bool = False
+    reasons: list[dict[str, Any]] = field(default_factory=list)
 
 
 class Client:
@@ -90,18 +92,21 @@ class Client:
         from goowe.kafka.messages import decoded
         from goowe.kafka.schemas import Schemas
 
-        names = [field.name for field in fields(Prediction)][1:]
+        names = [each.name for each in fields(Prediction)][1:]
+        required = set(names) - {"alert", "reasons"}  # The topic may hold predictions from before these.
         deadline = time.monotonic() + timeout
         schemas = Schemas(self.cluster, keep_waiting=lambda: time.monotonic() < deadline)
         with reader:
             while (records := reader.poll(min(timeout, 0.25))) or time.monotonic() < deadline:
                 for record, value in zip(records, decoded(records, schemas, "predictions"), strict=True):
-                    if not isinstance(value, dict) or not value.keys() >= set(names):
+                    if not isinstance(value, dict) or not value.keys() >= required:
                         cause = value if isinstance(value, Exception) else "It has other fields."
                         raise GooweError(
                             f"Offset {record.offset()} of {record.topic()} is no prediction. {cause}"
                         )
-                    yield Prediction(_key(record.key()), *(value[name] for name in names))
+                    yield Prediction(
+                        _key(record.key()), **{name: value[name] for name in names if name in value}
+                    )
                 if records:
                     deadline = time.monotonic() + timeout
                 else:

@@ -20,7 +20,7 @@ from goowe.kafka.oauth import CALLBACK
 Client = TypeVar("Client")
 
 INPUTS = ("features", "labels")
-OUTPUTS = ("predictions", "weights", "metrics", "dead-letters")
+OUTPUTS = ("predictions", "alerts", "weights", "metrics", "dead-letters")
 STATE = ("checkpoints", "pending")
 CONTROL = ("control", "versions")
 REPARTITIONED = ("repartitioned-features", "repartitioned-labels")

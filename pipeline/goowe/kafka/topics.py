@@ -33,7 +33,7 @@ _LEAST_LIMIT = 16 * 1024
 _FRAMING_BYTES = 1024  # Of a batch and its one record, with what compression may add to random bytes.
 LARGEST_BATCH = 900_000
 # Their records may have no key, which a compacted topic refuses.
-_KEYLESS = ("predictions", "dead-letters", *REPARTITIONED)
+_KEYLESS = ("predictions", "alerts", "dead-letters", *REPARTITIONED)
 
 
 class Forbidden(GooweError):

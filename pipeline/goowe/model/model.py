@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,9 +16,10 @@ from goowe.errors import GooweError
 from goowe.features.columns import Columns, Encoded
 from goowe.features.raw import raw_rows, role_of
 from goowe.learners import create_learner
-from goowe.learners.base import PREDICT, Outcome, Steps, WeightLog
+from goowe.learners.base import PREDICT, Steps, WeightLog
 from goowe.learners.raw import RawRows, learning_steps
 from goowe.limits import MAX_CLASSES
+from goowe.model.reasons import Explainer
 from goowe.quality.baselines import Baselines
 from goowe.records.decode import Decoded
 from goowe.records.options import RecordOptions
@@ -105,19 +107,29 @@ class Model:
         raw.hold_memos()
         return raw
 
-    def score(self, features: Decoded) -> ModelOutput:
+    def score(self, features: Decoded, explainer: Explainer | None = None) -> ModelOutput:
         """Predict rows outside the stream, from the model and the history as they stand. Nothing changes."""
         encoded, rows = self.columns.encode(features, grow=False), np.arange(len(features), dtype=np.int32)
         raw = self.raw_rows(features, encoded)
         raw.action = np.zeros(len(rows), np.uint8)
         steps = Steps(encoded.x, np.full(len(rows), -1), rows, np.full_like(rows, PREDICT))
-        return self.run(steps, encoded, raw, 0)
+        if explainer:
+            explainer.begin(features, encoded)
+        return self.run(steps, encoded, raw, 0, explainer)
 
-    def run(self, steps: Steps, encoded: Encoded, raw: RawRows, report_every: int = 100) -> ModelOutput:
+    def run(
+        self,
+        steps: Steps,
+        encoded: Encoded,
+        raw: RawRows,
+        report_every: int = 100,
+        explainer: Explainer | None = None,
+    ) -> ModelOutput:
         """Take the steps, each as `raw.action` says.
 
         `steps.x` has the columns of `encoded` and the rows of `raw`: those of `encoded` and then older ones.
         """
+        take = partial(explainer.run, self.learner, self.classes) if explainer else self.learner.run_raw
         labels = learning_steps(steps, raw.action).label
         predicted = np.flatnonzero(labels == PREDICT)
         learned = self.learned + predicted - np.arange(len(predicted))
@@ -129,11 +141,12 @@ class Model:
             and self.learner.classes == len(self.classes)
         ):
             raw.source, raw.position = np.arange(len(steps.x)), np.arange(len(encoded.ids))
-            outcome = self.learner.run_raw(steps, raw, report_every)
+            outcome = take(steps, raw, report_every)
             probabilities, weights = outcome.probabilities, [outcome.weights]
         else:
             probabilities, weights, done = np.zeros((len(predicted), len(self.classes))), [], 0
-            for outcome in self._run_reshaping(steps, encoded, raw, report_every):
+            for part in self._reshaping(steps, encoded, raw):
+                outcome = take(part, raw, report_every)
                 made, classes = outcome.probabilities.shape
                 probabilities[done : done + made, :classes] = outcome.probabilities
                 known[done : done + made] = classes
@@ -142,9 +155,7 @@ class Model:
         guesses = self.baselines.follow(labels, probabilities)
         return ModelOutput(probabilities, known, guesses, learned, weights)
 
-    def _run_reshaping(
-        self, steps: Steps, encoded: Encoded, raw: RawRows, report_every: int
-    ) -> Iterator[Outcome]:
+    def _reshaping(self, steps: Steps, encoded: Encoded, raw: RawRows) -> Iterator[Steps]:
         """Cut the steps where columns or classes change, so that the learner hears of each at its step."""
         if not len(steps.row):
             return
@@ -163,8 +174,7 @@ class Model:
             raw.source, raw.action = used.astype(np.int64), action[start:stop]
             raw.position = np.full(len(encoded.ids), -1)
             raw.position[positions] = np.arange(len(positions))
-            part = Steps(x, steps.serial[used], row.astype(np.int32), steps.label[start:stop])
-            yield self.learner.run_raw(part, raw, report_every)
+            yield Steps(x, steps.serial[used], row.astype(np.int32), steps.label[start:stop])
 
     def _reshape(self, ids: NDArray[np.int64], nominal: NDArray[np.bool_], classes: int) -> None:
         kept = np.flatnonzero(np.isin(self._column_ids, ids))
@@ -224,14 +234,14 @@ class Model:
 
     def save(self, path: str | os.PathLike[str], more: Arrays | None = None) -> None:
         """Write the model; a crash part-way leaves any earlier file whole."""
-        partial = Path(f"{os.fspath(path)}.{os.getpid()}.partial")
+        unfinished = Path(f"{os.fspath(path)}.{os.getpid()}.partial")
         try:
-            partial.write_bytes(MODEL.write(self.to_arrays() | (more or {})))
-            partial.replace(path)
+            unfinished.write_bytes(MODEL.write(self.to_arrays() | (more or {})))
+            unfinished.replace(path)
         except OSError as error:
             raise GooweError(f"Cannot write {path}: {error.strerror}.") from error
         finally:
-            partial.unlink(missing_ok=True)
+            unfinished.unlink(missing_ok=True)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], options: RecordOptions | None = None) -> "Model":

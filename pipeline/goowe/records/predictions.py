@@ -4,7 +4,7 @@ prediction.avsc alone lists the fields. To add one, put it at the end there, wit
 values to `write_predictions` under its name.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from io import BytesIO
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -27,6 +27,20 @@ class Choices(NamedTuple):
 
     values: Sequence[Any]
     chosen: NDArray[np.integer] | int = 0
+
+
+def decision_fields(
+    alerts: NDArray[np.bool_] | None, reasons: Mapping[int, Any] | None, start: int, rows: int
+) -> dict[str, Choices]:
+    """`alert` and `reasons` for some of a step's predictions, from `start` on."""
+    fields = {}
+    if alerts is not None:
+        fields["alert"] = Choices([False, True], alerts[start : start + rows].view(np.int8))
+    if explained := [row for row in reasons or () if start <= row < start + rows]:
+        chosen = np.zeros(rows, np.int64)
+        chosen[np.array(explained) - start] = 1 + np.arange(len(explained))
+        fields["reasons"] = Choices([[], *map((reasons or {}).get, explained)], chosen)
+    return fields
 
 
 def write_predictions(
@@ -71,7 +85,9 @@ def write_predictions(
     cells = np.empty((len(others), rows), np.int64)
     for index, (field, column) in enumerate(zip(others, columns, strict=True)):
         if isinstance(column, Choices):
-            cells[index] = spans(_avro_value(field["type"], value) for value in column.values)[column.chosen]
+            cells[index] = spans(_avro_values(writer.parsed_types[field["name"]], column.values))[
+                column.chosen
+            ]
             size += int((cells[index] & SPAN_MASK).sum())
         else:
             cells[index] = column
@@ -90,10 +106,11 @@ def write_predictions(
     return split_values(bounds, out)
 
 
-def _avro_value(avro_type: Any, value: Any) -> bytes:
-    out = BytesIO()
-    fastavro.schemaless_writer(out, avro_type, value)
-    return out.getvalue()
+def _avro_values(avro_type: Any, values: Sequence[Any]) -> Iterator[bytes]:
+    for value in values:
+        out = BytesIO()
+        fastavro.schemaless_writer(out, avro_type, value)
+        yield out.getvalue()
 
 
 def _json_values(

@@ -95,7 +95,9 @@ class Writer:
         schema = orjson.loads(schema_json)
         self.fields: list[dict[str, Any]] = schema["fields"]
         self._fields = {field.get(_OWN_NAME, field["name"]): field["type"] for field in self.fields}
-        self._parsed = fastavro.parse_schema(schema)
+        self._parsed = parsed = fastavro.parse_schema(schema)
+        assert isinstance(parsed, dict)
+        self.parsed_types = {field["name"]: field["type"] for field in parsed["fields"]}
 
     def write(self, batch: pa.RecordBatch) -> list[bytes]:
         """A value for each row. Columns go by name; a field with no column is null, or left out of JSON."""

@@ -1,9 +1,9 @@
 """What goes into a task, and what comes out."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 from goowe.learners.base import WeightLog
 from goowe.records.decode import Decoded
 from goowe.records.raw import Headers, RawRecords
+
+if TYPE_CHECKING:
+    from goowe.model.reasons import Reason
 
 FEATURES, LABELS = 0, 1
 
@@ -76,6 +79,8 @@ class Output(NamedTuple):
     metrics: list[dict[str, Any]]
     dead_letters: list[DeadLetter]
     class_runs: Sequence[tuple[int, list[str]]] = ()  # Up to each of these predictions, the classes.
+    alerts: NDArray[np.bool_] | None = None  # For each prediction, where there is an alert class.
+    reasons: "Mapping[int, list[Reason]] | None" = None  # By prediction, for those that are explained.
 
     def parts(self) -> Iterator[tuple[list[str], Predictions]]:
         """The predictions, with the names of their classes: in several parts if some were given back."""

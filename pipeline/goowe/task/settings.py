@@ -14,3 +14,8 @@ class TaskSettings:
     max_pending: int = 12_000_000
     weights_every: int = 100
     classes: tuple[str, ...] = ()  # Those allowed; empty for any.
+    alert_class: str = ""  # Empty for no alerts. Else one of the next two is set.
+    alert_budget: str = ""
+    alert_threshold: float | None = None
+    explain: str = "none"  # Or "alerts", or "all".
+    models: int = 1  # Those of the pipeline, which share a budget evenly.

@@ -10,6 +10,7 @@ from goowe.features.columns import Encoded
 from goowe.learners.base import PREDICT, Steps, WeightLog
 from goowe.learners.raw import HEAR, LEARN, REPEAT
 from goowe.model.model import Model, ModelOutput
+from goowe.model.reasons import Explainer
 from goowe.quality.baselines import PREDICTED
 from goowe.quality.quality import Quality
 from goowe.records.decode import Decoded
@@ -56,10 +57,11 @@ class StepInHand:
         self.weights: list[WeightLog] = []
         self.metrics: list[dict[str, Any]] = []
 
-    def run(self, piece: int, weights_every: int) -> None:
+    def run(self, piece: int, weights_every: int, explainer: Explainer | None = None) -> None:
         """A closing window can free millions of rows at once, so they are learned `piece` at a time."""
         model, paused = self._model, self._control.paused
         hears = model.learner.reads_raw and not paused
+        self._explainer = explainer
         model.rows += len(self._paired.good)
         for events, forgotten in self._join.follow_classes(self._paired):
             kinds = events["kind"]
@@ -118,7 +120,7 @@ class StepInHand:
             x, pool_serials = np.concatenate([x, older[0].x]), np.concatenate([pool_serials, waited_serials])
         run = ~learning if self._control.paused else slice(None)
         steps, raw.action = Steps(x, pool_serials, row[run].astype(np.int32), codes[run]), actions[run]
-        output = self._model.run(steps, self._encoded, raw, weights_every)
+        output = self._model.run(steps, self._encoded, raw, weights_every, self._explainer)
         self._outputs.append(output)
         self.weights.extend(log for log in output.weights if len(log.learned))
 

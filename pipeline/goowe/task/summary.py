@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from goowe.quality.alerts.alert import Alert, ClassProfile, FieldProfile
+from goowe.quality.decisions import DecisionMeasures
 from goowe.quality.measures import Measures
 from goowe.task.control import Control
 
@@ -69,6 +70,7 @@ class Summary:
     profiles: list[FieldProfile] = field(default_factory=list)
     class_profiles: list[ClassProfile] = field(default_factory=list)
     control: dict[str, Any] = field(default_factory=lambda: Control().summary())
+    decisions: DecisionMeasures | None = None
     # The worker fills in the rest.
     label_seen_at: float = 0.0  # By the wall clock.
     inputs: list[str] = field(default_factory=list)
@@ -83,6 +85,7 @@ class Summary:
             "quality": self.quality.to_record(),
             "recent": self.recent.to_record(),
             "dead_letters": [cause._asdict() for cause in self.dead_letters],
+            "decisions": self.decisions and self.decisions.to_record(),
             "label_feed": self.label_feed._asdict(),
             **{name: [each._asdict() for each in getattr(self, name)] for name in _LISTS},
         }
@@ -94,6 +97,7 @@ class Summary:
             "quality": Measures.from_record(record["quality"]),
             "recent": Measures.from_record(record["recent"]),
             "dead_letters": [CauseCount(**cause) for cause in record["dead_letters"]],
+            "decisions": (decisions := record.get("decisions")) and DecisionMeasures.from_record(decisions),
             "label_feed": LabelFeed(**record["label_feed"]),
             **{name: [kind(**each) for each in record[name]] for name, kind in _LISTS.items()},
         }

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from goowe.model.model import Model, opened
 from goowe.quality.quality import Quality
+from goowe.records.decode import Decoded
 from goowe.records.options import RecordOptions
 from goowe.storage.archive import Arrays, from_json_array, json_array, nest, under
 from goowe.storage.envelope import UnreadableError
@@ -18,6 +19,7 @@ from goowe.storage.formats import SEGMENT
 from goowe.task.alerts import Alerts
 from goowe.task.causes import Causes
 from goowe.task.control import Control
+from goowe.task.decisions.decisions import Answers, Decisions
 from goowe.task.history_pieces import HistoryPieces, piece_names
 from goowe.task.inherited import InheritedLayouts
 from goowe.task.inputs import MergedBatch, Output
@@ -52,6 +54,15 @@ class Task:
         self._table, self._layouts, self._causes = table, InheritedLayouts(), Causes()
         self._history, self.control = HistoryPieces(), Control()
         self.alerts = Alerts(model)
+        self._decisions = Decisions()
+
+    @property
+    def decisions(self) -> Decisions:
+        return self._decisions.following(self.settings, self.model.rows)
+
+    def ask(self, features: Decoded) -> Answers:
+        """What each of these rows would be answered, were it the next record. Nothing changes."""
+        return self.decisions.ask(self.model, features)
 
     @property
     def step_size(self) -> int:
@@ -76,7 +87,11 @@ class Task:
             encoded,
             paired,
         )
-        step.run(4 * self.step_size, self.settings.weights_every)
+        decisions, scored = self.decisions, self.quality.learned
+        explainer = decisions.begin(model, batch.features.decoded, encoded, paired)
+        step.run(4 * self.step_size, self.settings.weights_every, explainer)
+        output = Output(step.predictions(), step.weights, step.metrics, paired.dead_letters, step.class_runs)
+        output = decisions.finish(output, explainer, paired, self.join.class_names, scored)
         counts = iter(paired.reports.tolist())
         for report in step.metrics:
             report["join"] = JoinCounts(*next(counts))._asdict() if report["event"] == "report" else {}
@@ -86,8 +101,7 @@ class Task:
             report["learned"] = model.learned if self.control.paused else report["learned"] + parted
         if paired.dead_letters:
             self._causes.add(paired.dead_letters)
-        metrics = self.alerts.finish(model, step.metrics)
-        return Output(step.predictions(), step.weights, metrics, paired.dead_letters, step.class_runs)
+        return output._replace(metrics=self.alerts.finish(model, step.metrics))
 
     def pause(self, paused: bool) -> None:
         self.control.paused = paused
@@ -111,7 +125,8 @@ class Task:
             join=JoinCounts(**self.join.counts),
             quality=self.quality.total(model.classes),
             dead_letters=self._causes.commonest(),
-            unmatched_options=model.columns.unmatched_options(),
+            unmatched_options=model.columns.unmatched_options() + self.decisions.misfits(model.classes),
+            decisions=self.decisions.measures(),
             rows_with_fields_left_out=model.columns.left_out,
             label_feed=self.join.label_feed,
             sooner_class=None if (sooner := model.learner.sooner_class()) is None else model.classes[sooner],
@@ -147,6 +162,7 @@ class Task:
             "dead_letters": json_array(self._causes.commonest()),
             **nest("quality", self.quality.to_arrays()),
             **nest("alerts", self.alerts.to_arrays()),
+            **nest("decisions", self.decisions.to_arrays()),
         }
         return Snapshot(arrays, new_segments)
 
@@ -162,13 +178,14 @@ class Task:
             task._causes = Causes(from_json_array(arrays["dead_letters"]))
             task.quality.load_arrays(under("quality", arrays))
             task.alerts.load_arrays(under("alerts", arrays))
+            task._decisions.load_arrays(under("decisions", arrays))
         except (KeyError, TypeError, ValueError) as error:
             raise UnreadableError(f"does not hold a sound snapshot: {error!r}") from error
         return task
 
     def save(self, path: str | os.PathLike[str], extra: Arrays | None = None) -> None:
         """Write the model with the records that wait, so that their labels join after a warm start."""
-        arrays = self._join_arrays()
+        arrays = self._join_arrays() | nest("decisions", self.decisions.to_arrays())
         for name in sorted(segments_of(arrays)):
             arrays[f"segments/{name}"] = np.frombuffer(SEGMENT.write(self._table[name]), np.uint8)
         self.model.save(path, arrays | self.alerts.profile_arrays() | (extra or {}))
@@ -189,6 +206,7 @@ class Task:
                     for name, sealed in under("segments", arrays).items():
                         table[name] = SEGMENT.read(sealed.tobytes())
                     task._load_join(arrays)
+                    task._decisions.carry_over(under("decisions", arrays), task.model.rows)
                 except (KeyError, TypeError, ValueError) as error:
                     raise UnreadableError(f"does not hold sound pending rows: {error!r}") from error
                 task.join.carry_over(task.model.rows)

@@ -30,6 +30,7 @@ from goowe.kafka.topics import (
 )
 from goowe.model.model import Model
 from goowe.task.join.spill import Budget
+from goowe.task.warmup import warm_up_decisions
 from goowe.worker.context import Context
 from goowe.worker.copartition import check_inputs
 from goowe.worker.early_probes import early_probes
@@ -88,6 +89,8 @@ def _prepare(options: WorkerOptions) -> Context:
         for models in partition_counts(admin, [cluster.topic("checkpoints")]).values():
             options = with_stored_layout(options, models, entry)
         layout = options.layout
+        if options.task_settings.get("alert_budget"):
+            options = replace(options, task_settings={**options.task_settings, "models": layout.models})
         is_new = not partition_counts(admin, layout.sources)
         partitions = options.partitions or (layout.models if is_new and not layout.copied else None)
         counts = dict(zip(layout.sources, ensure_inputs(cluster, partitions), strict=True))
@@ -106,6 +109,11 @@ def _prepare(options: WorkerOptions) -> Context:
     schemas = Schemas(cluster, keep_waiting=lambda: not ending.is_set())
     outputs = Outputs(options, schemas, layout.models, made)
     warm_up_worker(model, outputs)
+    asked, stored = options.task_settings, entry.summary.get("decisions") if entry else None
+    if stored or asked.get("alert_class") or asked.get("explain"):
+        warm_up_decisions(
+            model, asked.get("explain", "none") != "none" or bool(stored and stored["importance"])
+        )
     budget = Budget(options.pending_memory, options.state_dir)
     return Context(options, admin, schemas, outputs, budget, counts, batch_bytes, retention, ending)
 

@@ -1,4 +1,4 @@
-"""Turns a task's output into the records of the four output topics."""
+"""Turns a task's output into the records of the output topics."""
 
 import logging
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from goowe.kafka.topics import size_limits
 from goowe.kafka.transactions import BY_KEY, Outgoing
 from goowe.model.model import Model
 from goowe.records.blobs import Blobs
-from goowe.records.predictions import write_predictions
+from goowe.records.predictions import decision_fields, write_predictions
 from goowe.records.raw import Headers
 from goowe.records.weights import write_weights
 from goowe.records.write import Writer, load_schema
@@ -23,7 +23,7 @@ from goowe.worker.options import WorkerOptions
 log = logging.getLogger(__name__)
 
 _CUT_KEY = ("__goowe.cut", b"key")
-_SCHEMAS = {"predictions": "prediction", "weights": "weights", "metrics": "metrics"}
+_SCHEMAS = {"predictions": "prediction", "alerts": "prediction", "weights": "weights", "metrics": "metrics"}
 
 
 class Outputs:
@@ -48,19 +48,31 @@ class Outputs:
         ]
         reports = [report | {"partition": partition} for report in output.metrics]
         metrics = self._writers["metrics"].write_dicts(reports) if reports else []
-        predictions, unsent = self._fit(self._predictions(partition, model, features, output))
-        places = output.predictions.places[unsent].tolist()
-        letters = [*output.dead_letters, *(self._unsendable(features, place) for place in places)]
+        whole, letters = self._predictions(partition, model, features, output), list(output.dead_letters)
+        flagged = np.flatnonzero(() if output.alerts is None else output.alerts)
+        predictions, unsent = self._fit("predictions", whole)
+        alerts, unsent_alerts = self._fit("alerts", self._alerts(partition, whole, flagged.tolist()))
+        for kind, rows in ("predictions", unsent), ("alerts", flagged[unsent_alerts]):
+            letters += [
+                self._unsendable(kind, features, at) for at in output.predictions.places[rows].tolist()
+            ]
         return [
             predictions,
+            alerts,
             self._reports("weights", partition, weights),
             self._reports("metrics", partition, metrics),
             self.dead_letters(partition, letters),
         ]
 
-    def _fit(self, predictions: Outgoing) -> tuple[Outgoing, list[int]]:
+    def _alerts(self, partition: int, predictions: Outgoing, flagged: list[int]) -> Outgoing:
+        """A registry may give the one schema another id for this topic."""
+        prefix, skip = self._writers["alerts"].prefix, len(self._writers["predictions"].prefix)
+        values = [prefix + (predictions.values[at] or b"")[skip:] for at in flagged]
+        return Outgoing(*self._place("alerts", partition), [predictions.keys[at] for at in flagged], values)
+
+    def _fit(self, kind: str, predictions: Outgoing) -> tuple[Outgoing, list[int]]:
         """With keys cut where that makes them fit their topic, and without those that cannot, by index."""
-        limit, keys, values = self._limits["predictions"], predictions.keys, predictions.values
+        limit, keys, values = self._limits[kind], predictions.keys, predictions.values
         if _longest(keys) + _longest(values) <= limit:
             return predictions, []
         fitting: list[tuple[bytes | None, bytes | None, Headers]] = []
@@ -74,8 +86,8 @@ class Outputs:
                 unsent.append(index)
         return _outgoing(predictions.topic, predictions.partition, fitting), unsent
 
-    def _unsendable(self, features: SideRecords, place: int) -> DeadLetter:
-        topic = self._options.cluster.topic("predictions")
+    def _unsendable(self, kind: str, features: SideRecords, place: int) -> DeadLetter:
+        topic = self._options.cluster.topic(kind)
         cause = f"Its prediction is larger than max.message.bytes of {topic}."
         return features.dead_letter(FEATURES, place, cause)
 
@@ -113,6 +125,7 @@ class Outputs:
                 time=features.decoded.times[part.places],
                 partition=partitions[part.places].astype(np.int64),
                 offset=offsets[part.places].astype(np.int64),
+                **decision_fields(output.alerts, output.reasons, len(values), len(part.places)),
             )
         keys = features.decoded.keys.to_pylist() if model.options.key_field else features.raw.keys
         if len(places) < len(keys):

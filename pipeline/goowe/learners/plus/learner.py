@@ -7,19 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from goowe.errors import GooweError
-from goowe.learners.base import PREDICT, Learner, Outcome, Steps
+from goowe.learners.base import PREDICT, Outcome, Steps
 from goowe.learners.plus.ensemble import Ensemble
 from goowe.learners.plus.events.gate import MEMBERS, Gate, is_watched, watch
+from goowe.learners.plus.explaining.watched import WatchedRun
 from goowe.learners.plus.members import KINDS, create_members
 from goowe.learners.plus.steps import take_steps
 from goowe.learners.plus.two_cores import BLOCK, take_steps_on_two_cores
 from goowe.learners.raw import LEARN, RawRows, learning_steps
+from goowe.learners.watching import StoppingLearner, Watcher
 from goowe.storage.arrays import NO_FEATURES
 
 _REVIEW = 4096  # Labels between two chances for a member of the event tier to sleep or wake.
 
 
-class GoowePlus(Learner):
+class GoowePlus(StoppingLearner):
     """Neighbours, regressions, trees and label models, weighted by how they did when rows were served."""
 
     state: Ensemble
@@ -81,10 +83,15 @@ class GoowePlus(Learner):
         self._run_first_tier(steps, report_every, probabilities)
         return Outcome(probabilities, self.state.log.take())
 
-    def run_raw(self, steps: Steps, raw: RawRows, report_every: int = 100) -> Outcome:
-        if not (gate := self.state.gate):
-            return super().run_raw(steps, raw, report_every)
+    def run_raw(
+        self, steps: Steps, raw: RawRows, report_every: int = 100, watcher: Watcher | None = None
+    ) -> Outcome:
+        if not (gate := self.state.gate) and not watcher:
+            return self.run(learning_steps(steps, raw.action), report_every)
         probabilities, count = self._begin(steps, report_every), len(steps.row)
+        if not gate:
+            self._run_part(steps, raw, 0, count, probabilities, report_every, watcher)
+            return Outcome(probabilities, self.state.log.take())
         raw.x, raw.serial, raw.row, raw.label = steps
         begin = answered = 0
         while begin < count:
@@ -97,25 +104,43 @@ class GoowePlus(Learner):
                     else min(begin + 8 * _REVIEW, count)
                 )
             labels, end = gate.labels, watch(gate, raw, begin, end)
-            part = Steps(steps.x, steps.serial, steps.row[begin:end], steps.label[begin:end])
-            made = len(probabilities) if end - begin == count else np.count_nonzero(part.label == PREDICT)
+            predicts = steps.label[begin:end] == PREDICT
+            made = len(probabilities) if end - begin == count else int(np.count_nonzero(predicts))
             answers = probabilities[answered : answered + made]
-            if not tier or tier.reads_first_tier:
-                self._run_first_tier(
-                    learning_steps(part, raw.action[begin:end]), 0 if tier else report_every, answers
-                )
+            self._run_part(steps, raw, begin, end, answers, report_every, watcher)
             if tier:
-                tier.state.report_every, tier.state.first_id = (
-                    report_every,
-                    len(self.member_kinds) - len(MEMBERS),
-                )
-                tier.run(raw, begin, end, answers, self.state.log)
                 if gate.labels > labels and gate.labels % _REVIEW == 0:
                     tier.review()
             elif gate.opened:
                 gate.open(self.state.balance.learned)
             begin, answered = end, answered + made
         return Outcome(probabilities, self.state.log.take())
+
+    def _run_part(
+        self,
+        steps: Steps,
+        raw: RawRows,
+        begin: int,
+        end: int,
+        answers: NDArray[np.float64],
+        report_every: int,
+        watcher: Watcher | None,
+    ) -> None:
+        state, tier = self.state, self.state.gate.tier if self.state.gate else None
+        part = Steps(steps.x, steps.serial, steps.row[begin:end], steps.label[begin:end])
+        if tier:
+            tier.state.report_every = report_every
+            tier.state.first_id = len(self.member_kinds) - len(MEMBERS)
+        if watcher:
+            stretches = self._stretches(learning_steps(part, raw.action[begin:end]))
+            WatchedRun(state, tier, steps, raw, report_every, watcher).take(begin, end, stretches, answers)
+            return
+        if not tier or tier.reads_first_tier:
+            self._run_first_tier(
+                learning_steps(part, raw.action[begin:end]), 0 if tier else report_every, answers
+            )
+        if tier:
+            tier.run(raw, begin, end, answers, state.log)
 
     def _begin(self, steps: Steps, report_every: int) -> NDArray[np.float64]:
         if report_every:

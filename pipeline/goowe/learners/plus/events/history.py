@@ -35,7 +35,7 @@ from goowe.storage.arrays import Axis, Field, Saved, Stateful, counter, enlarged
 KEY, TIME, MARKS, PACKED = range(4)
 WHOLES = 4
 # PACKED: the last 16 hits, newest lowest; the last and the leading class; its lead; when it was last served.
-_LAST, _LEADER, _LEAD, _TOUCHED = 16, 24, 32, 36
+LAST, _LEADER, _LEAD, _TOUCHED = 16, 24, 32, 36
 _TICK = 10  # Idleness is counted in 2**_TICK rows.
 # Its other numbers. The two ages are in seconds before TIME.
 ROWS, LABELS, HITS, PACE, LABEL_AGE, RUN_AGE, FAST, SLOW, SURPRISE, RECENT, USUAL = range(11)
@@ -222,7 +222,7 @@ def describe_history(history: History, fields: Fields, row: Row, base_rate: floa
             codes[6] = as_code(128.0 + 60.0 * signed_log(distance))
         _describe_labels(codes, reals, wholes[PACKED], gap, base_rate)
         if row.classes > 2 and reals[LABELS]:
-            row.terms[FIRST_KEY_TERM + key] = 1 + (wholes[PACKED] >> _LAST & 0xFFFFF)
+            row.terms[FIRST_KEY_TERM + key] = 1 + (wholes[PACKED] >> LAST & 0xFFFFF)
         for watch in range(CHANGES if 0 < key <= CHANGING_KEYS else 0):
             place, marks = fields.watched[watch], wholes[MARKS] >> 8 * watch
             if place != NONE and marks & 15:
@@ -312,6 +312,6 @@ def note_label(history: History, row: Row, label: int, hit: int) -> None:
         leader = leader if lead else label
         lead = min(lead + 1, 15) if label == leader else lead - 1
         wholes[PACKED] = (
-            packed >> _TOUCHED << _TOUCHED | lead << _LEAD | leader << _LEADER | label << _LAST | hits
+            packed >> _TOUCHED << _TOUCHED | lead << _LEAD | leader << _LEADER | label << LAST | hits
         )
         history.changed[at] = 1

@@ -95,7 +95,7 @@ def _slot(model: Sparse, term: int) -> Singles:
 
 
 @inlined()
-def _weights(model: Sparse, term: int) -> Singles:
+def weights_of(model: Sparse, term: int) -> Singles:
     return model.weights[term >> 3 & model.mask :]
 
 
@@ -111,7 +111,7 @@ def score_sparse(model: Sparse, terms: SmallInts, count: int, classes: int, out:
         sums[label] = 0.0
     first = second = 0.0
     for at in range(count):
-        weights, model.values[at] = _weights(model, terms[at]), model.values[at] * scale
+        weights, model.values[at] = weights_of(model, terms[at]), model.values[at] * scale
         single = model.values[at]
         if classes == 2:
             first, second = first + weights[0] * single, second + weights[1] * single
@@ -134,7 +134,7 @@ def _descend(model: Sparse, terms: SmallInts, count: int, classes: int, label: i
         if abs(errors[other]) > max(model.least_error, 1e-4):
             model.wrong[wrong], wrong, size = other, wrong + 1, size + errors[other] ** 2
     for at in range(count if wrong else 0):
-        slot, weights, value = _slot(model, terms[at]), _weights(model, terms[at]), model.values[at]
+        slot, weights, value = _slot(model, terms[at]), weights_of(model, terms[at]), model.values[at]
         slot[1] = slot[1] * _FORGETTING + size * value * value
         step = model.rate * value / np.sqrt(slot[1] + np.float32(0.2))
         for index in range(wrong):

@@ -153,7 +153,7 @@ def _linear_terms(tier: TierState) -> int:
 
 
 @linked
-def _score(tier: TierState, answer: Floats) -> None:
+def score_row(tier: TierState, answer: Floats) -> None:
     row, slots, scores = tier.row, tier.slots, tier.row.scores
     row.voters = tier.blend.awake & ~((row.word_count == 0) << WORDS | (row.letter_count == 0) << LETTERS)
     if row.voters >> FIRST_TIER & 1:
@@ -190,7 +190,7 @@ def _serve(tier: TierState, raw: RawRows, at: int, in_stream: int) -> None:
     read_fields(tier.fields, row, raw.times[source], base_rate)
     describe_history(tier.history, tier.fields, row, base_rate)
     if tier.learned:
-        _score(tier, tier.answers[tier.answered * tier.classes :])
+        score_row(tier, tier.answers[tier.answered * tier.classes :])
     tier.answered += 1
     if in_stream:
         note_row(tier.history, tier.fields, row)

@@ -1,5 +1,7 @@
 """The event tier's state: how it widens, is saved, and lets members sleep that add nothing."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -164,15 +166,22 @@ class Tier(Stateful):
         solve(blend)
 
     def run(
-        self, raw: RawRows, begin: int, end: int, answers: NDArray[np.float64], log: WeightRecorder
+        self,
+        raw: RawRows,
+        begin: int,
+        end: int,
+        answers: NDArray[np.float64],
+        log: WeightRecorder,
+        take: Callable[..., int] = take_steps,
     ) -> None:
+        """`take` stands in for the kernel where rows are explained."""
         state, rows = self.state, max(len(answers), 1)
         size = MEMO_BASE + 2 * state.places + MEMBER_COUNT * state.slots
         state.history.reserve(rows * KEYS)
         state.answers, state.answered, state.log = answers, 0, log
         while begin < end:
             raw.reserve_memos(rows * size + 2 * MOST_TEXT_TERMS)
-            begin = take_steps(state, raw, begin, end, len(raw.memos) - size - 2 * MOST_TEXT_TERMS)
+            begin = take(state, raw, begin, end, len(raw.memos) - size - 2 * MOST_TEXT_TERMS)
 
     def review(self) -> None:
         """Wake the members that have slept long enough, or else let the one sleep that is worth least."""

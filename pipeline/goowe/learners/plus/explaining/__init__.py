@@ -1,0 +1,1 @@
+"""Why goowe-plus said what it did of a row. Importing a module here compiles it."""
