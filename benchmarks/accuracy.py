@@ -1,6 +1,6 @@
 """The tables of docs/goowe-plus.md: accuracy, log loss, a rare class, and what each member adds.
 
-    python -m benchmarks.accuracy FOLDER_OF_ARFF_FILES RIVALS.tsv [--held-out FOLDER]
+    python -m benchmarks.accuracy FOLDER_OF_ARFF_FILES RIVALS.tsv [--held-out FOLDER] [--deep FOLDER]
 
 RIVALS.tsv has a line for each stream: `stream`, `rows`, and the accuracy (%) of each rival, whose column ends
 in @100 or @1000 if its labels came that late. MOA and River are installed when first needed (MOA needs a JDK
@@ -14,19 +14,22 @@ import json
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from itertools import pairwise
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from benchmarks import peers
 from benchmarks.learners import Stream, read_stream
-from goowe.learners import create_learner
-from goowe.learners.base import PREDICT, Steps
+from goowe.evaluation.backtest import Backtest
+from goowe.storage.arrays import enlarged
 from goowe.user_cache import cache_root
+from goowe_replay import open_source
+from goowe_replay.schedule import schedule
 
 DELAYS = (0, 100, 1000)
 ARF, SRP = "meta.AdaptiveRandomForest -s 10", "meta.StreamingRandomPatches -s 10"
@@ -41,6 +44,7 @@ KINDS = {
     "trend": "trend",
     "veteran trees": "trees-veteran",
     "concept trees": "trees-concept",
+    "refitted trees": "trees-refit",
     "labels": "last-label+recent-labels+class-shares",
 }
 
@@ -51,6 +55,9 @@ class Run(NamedTuple):
     probabilities: NDArray[np.float64]  # 0 for a class that had not been learned yet.
     labels: NDArray[np.int32]
     megabytes: float
+
+    def after(self, row: int) -> "Run":
+        return Run(self.probabilities[row + 1 :], self.labels[row + 1 :], self.megabytes)
 
     @property
     def accuracy(self) -> float:
@@ -70,20 +77,30 @@ class Run(NamedTuple):
         return float(abs(np.bincount((confidence * 10).astype(int), gaps)).sum()) / len(gaps)
 
 
-def run(stream: Stream, delay: int = 0, name: str = "goowe-plus", **settings: Any) -> Run:
-    """Row i's label is learned right after row i + delay is predicted. A class is unknown until then."""
-    serial = np.arange(len(stream.y))
-    labelled = serial[: max(len(serial) - delay, 0)]
-    order = np.argsort(np.concatenate([2 * serial, 2 * (labelled + delay) + 1]))
-    row = np.concatenate([serial, labelled])[order].astype(np.int32)
-    label = np.concatenate([np.full(len(serial), PREDICT), stream.y[labelled]])[order].astype(np.int32)
-    cuts = np.unique(np.maximum.accumulate(label), return_index=True)[1]
-    learner, probabilities = create_learner(name, settings), np.zeros((len(serial), stream.y.max() + 1))
-    for begin, end in pairwise([*cuts, len(row)]):
-        classes, steps = label[begin] + 1, Steps(stream.x, serial, row[begin:end], label[begin:end])
-        learner.widen(stream.nominal, int(classes))
-        probabilities[steps.row[steps.label == PREDICT], :classes] = learner.run(steps).probabilities
-    return Run(probabilities, stream.y, learner.nbytes / 1e6)
+def run(
+    path: Path, delay: int = 0, name: str = "goowe-plus", rows: int | None = None, **settings: Any
+) -> Run:
+    """As `goowe evaluate --label-delay` does it: row i's label comes after row i + delay is predicted."""
+    source = open_source(str(path), limit=rows)
+    backtest, batches = Backtest(source, name, settings, delay, {}), list(source.batches())
+    parts = [progress.probabilities for progress in backtest.run(schedule(batches, label_delay=delay))]
+    labels = [str(label) for batch in batches for label in batch.labels.to_pylist()]
+    codes = {label: code for code, label in enumerate(dict.fromkeys([*backtest.model.classes, *labels]))}
+    probabilities = np.vstack([enlarged(np.nan_to_num(part), (len(part), len(codes))) for part in parts])
+    return Run(
+        probabilities, np.array([codes[label] for label in labels]), backtest.model.learner.nbytes / 1e6
+    )
+
+
+def chances_of_class_1(stream: Stream) -> NDArray[np.float64]:
+    columns = {
+        f"x{at}": np.char.mod("c%g", column) if nominal else column
+        for at, (column, nominal) in enumerate(zip(stream.x.T, stream.nominal, strict=True))
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        pq.write_table(pa.table(columns | {"label": stream.y.astype(str)}), path := Path(folder, "s.parquet"))
+        done = run(path)
+    return done.probabilities[:, done.labels[stream.y.argmax()]]
 
 
 def average_precision(chances: NDArray[np.float64], positive: NDArray[np.bool_]) -> float:
@@ -134,14 +151,15 @@ class Peers(ExitStack):
 class Tables:
     """Each method gives a table's heading and then its rows."""
 
-    def __init__(self, folder: Path, rivals: Path, held_out: Path | None, others: Peers) -> None:
-        with rivals.open() as lines:
+    def __init__(self, options: argparse.Namespace, others: Peers) -> None:
+        with options.rivals.open() as lines:
             self.rivals = {line.pop("stream"): line for line in csv.DictReader(lines, delimiter="\t")}
-        self.paths = {name: folder / f"{name}.arff" for name in self.rivals}
-        self.streams = {
-            name: read_stream(self.paths[name], int(self.rivals[name].pop("rows"))) for name in self.paths
-        }
-        self.held_out_paths, self.others = sorted(held_out.glob("*.arff")) if held_out else [], others
+        self.paths = {name: options.folder / f"{name}.arff" for name in self.rivals}
+        self.rows = {name: int(self.rivals[name].pop("rows")) for name in self.paths}
+        self.options, self.others = options, others
+
+    def ours(self, stream: str, delay: int = 0, name: str = "goowe-plus", **settings: Any) -> Run:
+        return run(self.paths[stream], delay, name, self.rows[stream], **settings)
 
     def best_rival(self, name: str, delay: int) -> float:
         late = str(delay or "")
@@ -155,60 +173,67 @@ class Tables:
         figures = {
             name: [
                 (
-                    run(stream, delay).accuracy,
+                    self.ours(name, delay).accuracy,
                     self.best_rival(name, delay),
-                    run(stream, delay, "last-label").accuracy,
+                    self.ours(name, delay, "last-label").accuracy,
                 )
                 for delay in DELAYS
             ]
-            for name, stream in self.streams.items()
+            for name in self.paths
         }
         return _by_delay(figures, DELAYS)
 
-    def held_out(self) -> Iterator[Row]:
-        figures, delays = {}, (DELAYS[0], DELAYS[-1])
-        for path in self.held_out_paths:
-            stream = read_stream(path, 2**62)
-            figures[path.stem] = [
+    def _beside_forests(self, folder: Path, delays: Sequence[int], forests: Sequence[str]) -> Iterator[Row]:
+        """Counted from the first label on, as MOA guesses before it and we give no answer."""
+        figures = {
+            path.stem: [
                 (
-                    run(stream, delay).accuracy,
-                    max(self.others.moa(path, forest, delay)["accuracy"] for forest in (ARF, SRP)),
-                    run(stream, delay, "last-label").accuracy,
+                    run(path, delay).after(delay).accuracy,
+                    max(self.others.moa(path, each, delay)["accuracy_from_first_label"] for each in forests),
+                    run(path, delay, "last-label").after(delay).accuracy,
                 )
                 for delay in delays
             ]
+            for path in sorted(folder.glob("*.arff"))
+        }
         return _by_delay(figures, delays)
+
+    def held_out(self) -> Iterator[Row]:
+        return self._beside_forests(self.options.held_out, (DELAYS[0], DELAYS[-1]), (ARF, SRP))
+
+    def deep(self) -> Iterator[Row]:
+        return self._beside_forests(self.options.deep, DELAYS[:1], (ARF,))
 
     def log_loss(self) -> Iterator[Row]:
         yield "Stream", "Log loss", "ARF's log loss", "Calibration error", "Model (MB)"
         wins = 0
-        for name, stream in self.streams.items():
-            ours, theirs = run(stream), self.others.moa(self.paths[name], ARF)["log_loss"]
+        for name in self.paths:
+            ours, theirs = self.ours(name), self.others.moa(self.paths[name], ARF)["log_loss"]
             wins += ours.log_loss < theirs
             yield (
                 name,
                 *(f"{x:.3f}" for x in (ours.log_loss, theirs, ours.calibration_error)),
                 f"{ours.megabytes:.0f}",
             )
-        yield "Lower than ARF's", f"{wins} of {len(self.streams)}", "", "", ""
+        yield "Lower than ARF's", f"{wins} of {len(self.paths)}", "", "", ""
 
     def rare(self) -> Iterator[Row]:
         yield "Stream", "Rare rows", "goowe-plus", "River's ARF", "River's logistic regression"
-        for name, stream in self.streams.items():
-            if stream.y.max() == 1:
+        for name, path in self.paths.items():
+            if (stream := read_stream(path, self.rows[name])).y.max() == 1:
                 thin = thinned(stream, seed=1)
                 chances = (
-                    run(thin).probabilities[:, 1],
+                    chances_of_class_1(thin),
                     *(self.others.river(thin, x) for x in ("arf", "logistic")),
                 )
                 yield name, thin.y.sum(), *(f"{average_precision(x, thin.y == 1):.4f}" for x in chances)
 
     def members(self) -> Iterator[Row]:
         yield "Without", "Error ratio", "Accuracy lost most (points)"
-        full = {name: run(stream).accuracy for name, stream in self.streams.items()}
+        full = {name: self.ours(name).accuracy for name in self.paths}
         yield "nothing", _error_ratio((full[name], self.best_rival(name, 0)) for name in full), ""
         for kind, mute in KINDS.items():
-            left = {name: run(stream, mute=mute).accuracy for name, stream in self.streams.items()}
+            left = {name: self.ours(name, mute=mute).accuracy for name in self.paths}
             worst = sorted(full, key=lambda name: left[name] - full[name])[:3]
             losses = ", ".join(f"{name} {full[name] - left[name]:.2f}" for name in worst)
             yield kind, _error_ratio((left[name], self.best_rival(name, 0)) for name in left), losses
@@ -232,18 +257,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    names = ["accuracy", "log_loss", "rare", "members", "held_out"]
+    names = ["accuracy", "log_loss", "rare", "members", "held_out", "deep"]
     parser.add_argument("folder", type=Path)
     parser.add_argument("rivals", type=Path)
     parser.add_argument(
         "--held-out", type=Path, metavar="FOLDER", help="more ARFF files, run beside MOA's forests"
     )
+    parser.add_argument("--deep", type=Path, metavar="FOLDER", help="likewise, beside ARF with prompt labels")
     parser.add_argument("--tables", nargs="+", choices=names, default=names, help="default: all")
     options = parser.parse_args()
     with Peers() as others:
-        tables = Tables(options.folder, options.rivals, options.held_out, others)
+        tables = Tables(options, others)
         for name in options.tables:
-            if name != "held_out" or tables.held_out_paths:
+            if getattr(options, name, True):
                 heading, *rows = getattr(tables, name)()
                 print(f"\n## {name}\n")
                 for row in heading, ["---"] * len(heading), *rows:

@@ -31,8 +31,11 @@ class Ensemble(Struct, Stateful):
     served: ServedScores
     stacker: Stacker
     steadiest: int  # Its column, or -1.
-    muted: Ints  # Columns, like `unsampled` and `relayed`.
+    rescores: int
+    muted: Ints  # Columns, like `momentary`, `unsampled` and `relayed`.
     muted_count: int
+    momentary: Ints
+    momentary_count: int
     unsampled: Ints
     unsampled_count: int
 
@@ -54,9 +57,11 @@ class Ensemble(Struct, Stateful):
         muted: set[str],
         seed: int,
         gate: "Gate | None",
+        rescore: bool,
     ) -> None:
-        self.gate = gate
-        self.members, self.stacker = members, Stacker(len(kinds))
+        self.gate, self.rescores = gate, int(rescore)
+        self.momentary = _columns([member for member in members.values() if member.is_momentary])
+        self.members, self.stacker = members, Stacker(len(kinds), self.momentary)
         self.scaler, self.balance, self.served = Scaler(), Balance(seed), ServedScores(self.stacker.width)
         self.log, self.forests = WeightRecorder(), list(forests_in(self))
         self.steadiest = kinds.index(_STEADIEST) if _STEADIEST in kinds else -1
@@ -64,7 +69,7 @@ class Ensemble(Struct, Stateful):
         self.unsampled = _columns([member for member in members.values() if member.learns_every_row])
         self.relayed = _columns([member for member in members.values() if member.runs_ahead])
         self.muted_count, self.unsampled_count = len(self.muted), len(self.unsampled)
-        self.relayed_count = len(self.relayed)
+        self.relayed_count, self.momentary_count = len(self.relayed), len(self.momentary)
 
     def take_role(self, role: int) -> None:
         calls = [

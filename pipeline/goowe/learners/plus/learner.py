@@ -35,6 +35,7 @@ class GoowePlus(StoppingLearner):
         seed: int = 1,
         member_kinds: str = "+".join(KINDS),
         history_mb: float = 256.0,
+        rescore: bool = True,
     ) -> None:
         """`memory_mb` is for the trees. Kinds are joined by "+"; scores of those in `mute` are ignored.
 
@@ -52,6 +53,7 @@ class GoowePlus(StoppingLearner):
             "seed": seed,
             "member_kinds": member_kinds,
             "history_mb": history_mb,
+            "rescore": rescore,
         }
         members = create_members(kinds, self._settings)
         muted = set(filter(None, mute.split("+")))
@@ -60,7 +62,7 @@ class GoowePlus(StoppingLearner):
             raise GooweError(f"mute must name some, not all, of {'+'.join(mutable)}. It is {mute!r}.")
         gate = Gate(history_mb, muted, seed) if history_mb else None
         self.reads_raw = gate is not None
-        self.state = Ensemble(members, kinds, muted, seed, gate)
+        self.state = Ensemble(members, kinds, muted, seed, gate, rescore)
         self.widen(NO_FEATURES, 0)
 
     @property

@@ -27,6 +27,7 @@ class ServedScores(Struct, Stateful):
     lost: int  # The last serial that was pushed out.
     labels: int  # Of served rows.
     delay: float  # The running mean of the rows served between a row and its label.
+    found: int  # Whether any label has met the scores of its row.
     serials: Ints
     scores: Singles  # (ROOM, classes, width)
 
@@ -41,8 +42,13 @@ class ServedScores(Struct, Stateful):
             "newest": counter(low=-1, start=-1),
             "lost": counter(low=-1, start=-1),
             "labels": counter(),
+            "found": counter(1),
             "delay": Field(low=0, high=MOST_ROWS),
         }
+
+    def clear(self) -> None:
+        """Forget which rows were served, as for another stream's serials."""
+        self.count, self.newest, self.lost = 0, -1, -1
 
     def _pack(self) -> Arrays:
         places = (self.first + np.arange(self.count)) % ROOM
@@ -103,6 +109,7 @@ def recall(served: ServedScores, serial: int, scores: Floats) -> int:
     kept = served.scores[place * served.cells :]
     for cell in range(served.cells):
         scores[cell] = kept[cell]
+    served.found = 1
     if low == served.count - 1:
         served.count -= 1
     elif low == 0:

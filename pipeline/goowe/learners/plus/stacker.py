@@ -23,7 +23,7 @@ from goowe.native.simd import (
     store,
     total,
 )
-from goowe.native.structs import Floats, Struct, inlined, linked
+from goowe.native.structs import Floats, Ints, Struct, inlined, linked
 from goowe.storage.archive import Arrays
 from goowe.storage.arrays import Field, Saved, Stateful
 
@@ -33,7 +33,7 @@ REPORTED_SPAN = 1
 LEAST_PROBABILITY = 1e-7
 
 _SOLVE_EVERY = 8
-_RIDGE = 3.0
+_RIDGE, _LATE_RIDGE = 3.0, 30.0
 _RATE = 0.05
 _FORGETTING = 0.999
 _FLOOR = 5e-4
@@ -54,11 +54,14 @@ class Stacker(Struct, Stateful):
     offsets: Floats  # (classes)
     offset_errors: Floats
 
+    late_shift: Floats  # (members): from equal weights to those that late labels draw toward
     level: int
     logs: Floats  # (classes, width)
     probabilities: Floats
 
-    def __init__(self, members: int) -> None:
+    def __init__(self, members: int, momentary: Ints) -> None:
+        lasting = ~np.isin(np.arange(members), momentary)
+        self.late_shift = (lasting - lasting.mean()) / max(lasting.sum(), 1)
         self.members, self.width = members, padded(members) + len(SPANS)
         self.window = Window(_SOLVE_EVERY, self.width, _RIDGE)
         self.window.members = members
@@ -132,8 +135,9 @@ def _descend(values: Floats, errors: Floats, slope: Floats, rate: float) -> None
 
 
 @inlined()
-def _solve_spans(stacker: Stacker) -> None:
+def _solve_spans(stacker: Stacker, lateness: float) -> None:
     window, width = stacker.window, stacker.width
+    window.ridge = _RIDGE + lateness * (_LATE_RIDGE - _RIDGE)
     cells = (width + 1) * width
     for span in range(len(SPANS)):
         sums, kept = stacker.sums[span * cells :], 1.0 - _SOLVE_EVERY / SPANS[span]
@@ -142,11 +146,14 @@ def _solve_spans(stacker: Stacker) -> None:
     for span in range(len(SPANS)):
         for at in range(0, cells, LANES):
             store(window.sums, at, load(stacker.sums, span * cells + at))
-        if span:
+        for member in range(window.members):
             # The ridge draws a short span toward the weights of the next longer one, not toward equal ones.
-            for member in range(window.members):
-                longer = stacker.weights[member * LANES + span - 1]
-                window.sums[width * width + member] += _RIDGE * (longer - 1 / window.members)
+            shift = (
+                stacker.weights[member * LANES + span - 1] - 1 / window.members
+                if span
+                else lateness * stacker.late_shift[member]
+            )
+            window.sums[width * width + member] += window.ridge * shift
         queue_system(window, span)
     solve_queued(window)
     for span in range(len(SPANS)):
@@ -178,7 +185,8 @@ def learn_calibration(stacker: Stacker, label: int, weight: float, delay: float)
 
 
 @linked
-def learn_weights(stacker: Stacker, scores: Floats, label: int) -> None:
+def learn_weights(stacker: Stacker, scores: Floats, label: int, lateness: float) -> None:
+    """`lateness` is from 0 to 1."""
     add_row(stacker.window, scores, label)
     if stacker.window.rows == _SOLVE_EVERY:
-        _solve_spans(stacker)
+        _solve_spans(stacker, lateness)

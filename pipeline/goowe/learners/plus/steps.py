@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from goowe.learners.base import PREDICT
+from goowe.learners.plus.arithmetic import scramble
 from goowe.learners.plus.balance import is_sampled, learn_balance, sampling_rate, scale_common
 from goowe.learners.plus.ensemble import (
     AHEAD,
@@ -28,6 +29,8 @@ from goowe.learners.plus.stacker import (
 )
 from goowe.learners.weighting.weight_log import begin_report, report_is_due, report_member
 from goowe.native.structs import Floats, call, entry, flat, inlined, linked
+
+_VERY_LATE = 1000.0  # Rows between a row and its label.
 
 
 @inlined()
@@ -100,6 +103,30 @@ def _answer(ensemble: Ensemble, out: Floats) -> None:
 
 
 @inlined()
+def _lateness(ensemble: Ensemble) -> float:
+    return ensemble.rescores * min(ensemble.served.delay / _VERY_LATE, 1.0)
+
+
+@inlined()
+def _is_rescored(ensemble: Ensemble, history: int) -> bool:
+    """Served scores tell of the members as they were a delay ago. The later the labels, the more often the
+    weights also learn what the members say now. At first there is nothing else to go by."""
+    has_cause = history == FOUND or (history == NOT_KEPT and not ensemble.served.found)
+    is_drawn = scramble(ensemble.balance.learned) < _lateness(ensemble) * 2**31
+    return has_cause and is_drawn and ensemble.row.sampled > 0 and ensemble.balance.learned > 0
+
+
+@inlined()
+def _learn_rescored(ensemble: Ensemble, label: int) -> None:
+    row = ensemble.row
+    for other in range(ensemble.classes):
+        for index in range(ensemble.momentary_count):
+            cell = other * row.width + ensemble.momentary[index]
+            row.scores[cell] = row.served_scores[cell] if row.has_served_scores else 0.0
+    learn_weights(ensemble.stacker, row.scores, label, _lateness(ensemble))
+
+
+@inlined()
 def _train_stacker(ensemble: Ensemble, scores: Floats, label: int, just_calibrated: bool) -> None:
     if ensemble.role == AHEAD:
         return
@@ -107,7 +134,7 @@ def _train_stacker(ensemble: Ensemble, scores: Floats, label: int, just_calibrat
         _calibrate(ensemble, scores)
     learn_calibration(ensemble.stacker, label, sampling_rate(ensemble.balance, label), ensemble.served.delay)
     if ensemble.row.sampled:
-        learn_weights(ensemble.stacker, scores, label)
+        learn_weights(ensemble.stacker, scores, label, _lateness(ensemble))
 
 
 @inlined()
@@ -115,18 +142,19 @@ def _learn(ensemble: Ensemble, instance: Floats, serial: int, label: int, just_s
     row = ensemble.row
     row.sampled = is_sampled(ensemble.balance, label)
     history = recall(ensemble.served, serial, row.served_scores)
-    if history in (NEVER_SERVED, LOST):
+    is_unjudged, is_rescored = history in (NEVER_SERVED, LOST), _is_rescored(ensemble, history)
+    if is_unjudged or is_rescored:
         _score(ensemble, instance, int(history == NEVER_SERVED))
-        for cell in range(ensemble.classes * row.width):
-            row.served_scores[cell] = row.scores[cell]
     elif not just_scored:
         read_row(row.scaler, instance)
-    row.just_scored, row.has_served_scores = (
-        just_scored or history in (NEVER_SERVED, LOST),
-        history != NOT_KEPT,
-    )
+    if is_unjudged:
+        for cell in range(ensemble.classes * row.width):
+            row.served_scores[cell] = row.scores[cell]
+    row.just_scored, row.has_served_scores = just_scored or is_unjudged or is_rescored, history != NOT_KEPT
     if row.has_served_scores:
         _train_stacker(ensemble, row.served_scores, label, just_scored and history == FOUND)
+    if is_rescored and ensemble.role != AHEAD:
+        _learn_rescored(ensemble, label)
     for index in range(ensemble.call_count):
         member = ensemble.calls[index * CALL_SIZE :]
         call(member[LEARN], member[STATE], row, label)

@@ -23,6 +23,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
         "memory_mb": 16.0,
         "mute": "",
         "history_mb": 0.0,
+        "rescore": False,
         "member_kinds": "neighbours+prototypes+additive-slow+additive-fast+linear+trend"
         "+trees-veteran+trees-concept+last-label+recent-labels+class-shares",
     },
@@ -78,4 +79,4 @@ def _migrate_plus(old: Arrays, nominal: Any) -> Arrays:
         new[f"members.{member}.features_seen"] = np.array(len(nominal), np.int64)
     for member, slots in ("linear", 31), ("trend", 10):
         new[f"members.{member}.slot_of"] = np.arange(np.count_nonzero(~nominal), dtype=np.int64) % slots
-    return new
+    return new | {"served.found": np.array(1, np.int64)}

@@ -19,6 +19,7 @@ MEMBERS = {
     "linear": ("kalman:new_linear", "linear"),
     "trend": ("kalman:new_trend", "trend"),
     "trees": ("trees:Trees", "trees-veteran", "trees-concept"),
+    "refit": ("refit:Refit", "trees-refit"),
     "labels": ("labels:Labels", "last-label", "recent-labels", "class-shares"),
 }
 KINDS = tuple(kind for _, *kinds in MEMBERS.values() for kind in kinds)

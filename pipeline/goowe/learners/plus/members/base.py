@@ -39,6 +39,8 @@ class Member(Struct, Stateful):
     learns_every_row = False
     # Whether it may run on the second core. It then reads no scores, and only such members' state.
     runs_ahead = False
+    # Whether its scores follow from a row's place in the stream, so that they mean nothing later on.
+    is_momentary = False
 
     def kernels(self) -> tuple[Any, Any]:
         """Two `linked` kernels that return nothing.

@@ -63,7 +63,7 @@ class Kalman(Member):
             process_noise,
             label_noise,
         )
-        self.stride = padded(1 + most_slots * (1 + averages))
+        self.stride, self.is_momentary = padded(1 + most_slots * (1 + averages)), averages > 0
 
     def kernels(self) -> tuple[Any, Any]:
         return _score, _learn

@@ -27,7 +27,7 @@ class Labels(Member):
     successors: Floats  # (classes, classes): the shares of the classes that ended a class's runs
     shares: Floats  # (classes, 2): fast and slow
 
-    learns_every_row = True
+    learns_every_row = is_momentary = True
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         pass

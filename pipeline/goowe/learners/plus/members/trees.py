@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from goowe.learners.adwin import ADWIN_SIZE, adwin_add, adwin_reset, detectors_are_sound
+from goowe.learners.adwin import ADWIN_SIZE, adwin_reset, detectors_are_sound
 from goowe.learners.plus.arithmetic import scramble
 from goowe.learners.plus.members.base import Member, Row
+from goowe.learners.plus.members.drift import errs_more
 from goowe.learners.trees.forest import Forest
 from goowe.learners.trees.tree import learn, reset_tree, score, stage, use_feature
 from goowe.native.structs import Floats, Ints, inlined, linked
@@ -188,7 +189,7 @@ def _learn(trees: Trees, row: Row, label: int) -> None:
     if trees.trial:
         _try_sleepers(trees, label)
     else:
-        drifted = adwin_add(trees.detector, np.float64(trees.verdict != label), _DRIFT_DELTA) > 0
+        drifted = errs_more(trees.detector, int(trees.verdict != label), _DRIFT_DELTA) > 0
     trees.learned += 1
     for index in range(_VETERANS + _TEAM_SIZE):
         tree = index if index < _VETERANS else index + trees.learning * _TEAM_SIZE
