@@ -188,3 +188,15 @@ def test_any_list_of_members_learns_and_is_restored_on_one_core_or_two(kinds, mo
     monkeypatch.setattr(GoowePlus, "cores", 2)
     cut = drive(NAME, stream, 20, [3001], restored, member_kinds=kinds)
     np.testing.assert_array_equal(cut.probabilities, run.probabilities)
+
+
+def test_after_a_drift_late_labels_mislead_the_weights_less_when_members_are_scored_afresh():
+    x = np.random.default_rng(0).normal(size=(7000, 3))
+    stream, again = Stream(x, (x[:, 0] * x[:, 1] > 0) ^ (np.arange(7000) >= 4000)), np.s_[5300:6500]
+    right = {
+        rescore: np.mean(
+            (drive(NAME, stream, 1000, rescore=rescore).probabilities.argmax(axis=1) == stream.y)[again]
+        )
+        for rescore in (False, True)
+    }
+    assert right[True] > max(right[False], 0.9)
