@@ -166,10 +166,12 @@ def _solve_spans(stacker: Stacker, lateness: float) -> None:
 
 
 @linked
-def learn_calibration(stacker: Stacker, label: int, weight: float, delay: float) -> None:
+def learn_calibration(stacker: Stacker, label: int, weight: float, delay: float, lateness: float) -> None:
     """Learn the scores that were calibrated last."""
     # The later the labels, the less the latest of them say of the rows that are being served now.
-    rate_scale = max(1.0 / (1.0 + delay / 32), 0.01)
+    rate = _RATE * max(1.0 / (1.0 + delay / 32), 0.01)
+    # After a drift they would teach it to contradict the votes, just as the members recover.
+    side_rate = rate * (1.0 - 0.9 * lateness)
     excess, width = stacker.probabilities, stacker.width
     excess[label] -= 1.0
     for column in range(0, width, LANES):
@@ -178,10 +180,11 @@ def learn_calibration(stacker: Stacker, label: int, weight: float, delay: float)
             slope = multiply_add(
                 load(stacker.logs, other * width + column), excess[other] * weight * math.log(2.0), slope
             )
+        own_rate = rate if column == width - LANES else side_rate
         for at in (column, stacker.level * width + column):
-            _descend(stacker.exponents[at:], stacker.exponent_errors[at:], slope, _RATE * rate_scale)
+            _descend(stacker.exponents[at:], stacker.exponent_errors[at:], slope, own_rate)
     for c in range(0, stacker.classes, LANES):
-        _descend(stacker.offsets[c:], stacker.offset_errors[c:], load(excess, c) * weight, _RATE * rate_scale)
+        _descend(stacker.offsets[c:], stacker.offset_errors[c:], load(excess, c) * weight, side_rate)
 
 
 @linked

@@ -132,9 +132,10 @@ def _train_stacker(ensemble: Ensemble, scores: Floats, label: int, just_calibrat
         return
     if not just_calibrated:
         _calibrate(ensemble, scores)
-    learn_calibration(ensemble.stacker, label, sampling_rate(ensemble.balance, label), ensemble.served.delay)
+    weight, lateness = sampling_rate(ensemble.balance, label), _lateness(ensemble)
+    learn_calibration(ensemble.stacker, label, weight, ensemble.served.delay, lateness)
     if ensemble.row.sampled:
-        learn_weights(ensemble.stacker, scores, label, _lateness(ensemble))
+        learn_weights(ensemble.stacker, scores, label, lateness)
 
 
 @inlined()
