@@ -1,30 +1,33 @@
 """What partitions and models cost, measured on a real worker and a local broker.
 
     python -m benchmarks.partitions quality FILE [--layouts 1 12 48 12/5] [--models 4 16] [--models-by FIELD]
-    python -m benchmarks.partitions speed [--layouts 1 12 48]
+    python -m benchmarks.partitions speed [--layouts 1 12 48] [--parts goowe-plus]
 
 `quality` sends a file as JSON from a plain producer, and scores the predictions from 30% of the rows on. The
 layout 12/5 has the features on 12 partitions by CRC32, and the labels on 5 by murmur2. Records are stamped
 with the file's columns `time` and `label_time`; without those, each label follows its row.
-`speed` gives the rate and the latency of `benchmarks.pipeline` for each number of partitions.
+`speed` runs parts of `benchmarks.pipeline` for each number of partitions: goowe-json reads a plain producer's
+records, and goowe a replay's, whose order is known only once they are decoded.
 """
 
 import argparse
 import subprocess
 from collections import defaultdict
-from itertools import chain, count
+from itertools import chain, count, product
+from statistics import median
 
 import numpy as np
 import orjson
 
-from benchmarks.contenders import GOOWE
-from benchmarks.pipeline import Bench, Figures, add_timing_options, medians_of
+from benchmarks.contenders import BACKLOG, GOOWE, LATENCY
+from benchmarks.pipeline import Bench, add_timing_options
 from benchmarks.plain_producer import Stream
 from goowe.kafka.reading import Reader
 from goowe.kafka.settings import Cluster
 from goowe.sandbox.broker import LocalBroker
 from goowe.sandbox.children import Children
 
+_TIMED = ["goowe-json", "goowe", "latency-goowe"]
 _UNSCORED = 0.3
 _LEAST_PROBABILITY = 1e-5
 
@@ -59,18 +62,17 @@ def quality(broker: str, options: argparse.Namespace) -> None:
 
 
 def speed(broker: str, options: argparse.Namespace) -> None:
-    runs: dict[str, list[Figures]] = defaultdict(list)
+    runs: dict[tuple[str, str, str], list[float]] = defaultdict(list)
     with Children() as children:
         benches = {layout: Bench(broker, children, options, int(layout)) for layout in options.layouts}
-        for _ in range(options.repeats):
-            for layout, bench in benches.items():
-                runs[layout].append(bench.run(options.learner) | bench.run("latency-goowe"))
-    medians, names = medians_of(runs), ["rows a second", "median ms", "99th percentile ms"]
-    first = medians[options.layouts[0]]
-    print(f"| Partitions | {' | '.join(names)} |", "| --- " * 4 + "|", sep="\n")
-    for layout, figures in medians.items():
-        cells = (f"{figures[name]:,.1f} ({figures[name] / first[name]:.2f}x)" for name in names)
-        print(f"| {layout} | {' | '.join(cells)} |")
+        for _, part, layout in product(range(options.repeats), options.parts, options.layouts):
+            for name, figure in benches[layout].run(part).items():
+                runs[part, name, layout].append(figure)
+    print(f"| Partitions | {' | '.join(options.layouts)} |", "| --- " * (len(benches) + 1) + "|", sep="\n")
+    for part, name in dict.fromkeys(key[:2] for key in runs if key[1] != "accuracy"):
+        figures = [median(runs[part, name, layout]) for layout in options.layouts]
+        cells = (f"{figure:,.1f} ({figure / figures[0]:.2f}x)" for figure in figures)
+        print(f"| {part}: {name} | {' | '.join(cells)} |")
 
 
 def main() -> None:
@@ -92,7 +94,7 @@ def main() -> None:
     scoring.set_defaults(run=quality)
     timing = parts.add_parser("speed")
     timing.add_argument("--layouts", nargs="+", default=["1", "12", "48"])
-    timing.add_argument("--learner", choices=["goowe", "goowe-plus"], default="goowe", help="for the rate")
+    timing.add_argument("--parts", nargs="+", choices=[*BACKLOG, *LATENCY], default=_TIMED)
     add_timing_options(timing)
     timing.set_defaults(run=speed)
     options = parser.parse_args()

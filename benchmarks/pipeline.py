@@ -21,6 +21,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from itertools import chain, count, islice
 from pathlib import Path
 from statistics import median
@@ -63,6 +64,7 @@ SCORED_ROWS = 10_000
 LATENCY_BACKLOG = 50_000
 
 Figures = dict[str, float]
+_read = lru_cache(maxsize=1)(Stream.read)
 
 
 class Backlog(NamedTuple):
@@ -103,7 +105,7 @@ class Bench:
     def _clear_backlog(self, cluster: Cluster, kind: str, contender: Contender) -> Figures:
         if kind not in self._backlogs:
             inputs = Cluster(self._broker, f"backlog-{kind}-{self._partitions}")
-            self._backlogs[kind] = self._events(inputs) if kind == "events" else self._generated(inputs, kind)
+            self._backlogs[kind] = self._replayed(inputs) if kind == "avro" else self._plain(inputs, kind)
         inputs, rows, labels, json_fields = self._backlogs[kind]
         cluster = replace(
             cluster, features_topic=inputs.topic("features"), labels_topic=inputs.topic("labels")
@@ -134,7 +136,7 @@ class Bench:
             cluster, kind, rows, self._options.warm_up, self._options.seconds, check
         )
 
-    def _generated(self, inputs: Cluster, format: str) -> Backlog:
+    def _replayed(self, inputs: Cluster) -> Backlog:
         count, labels = self._options.rows, []
 
         def timed() -> Iterator[Rows]:
@@ -145,12 +147,12 @@ class Bench:
                 now += len(rows)
                 labels.extend(rows.labels.to_pylist() if len(labels) < SCORED_ROWS else ())
 
-        Replay(inputs, format, self._partitions).send(schedule(timed()))
-        return Backlog(inputs, count, labels, self._features.schema.names if format == "json" else [])
+        Replay(inputs, "avro", self._partitions).send(schedule(timed()))
+        return Backlog(inputs, count, labels, [])
 
-    def _events(self, inputs: Cluster) -> Backlog:
-        stream = Stream.read(self._options.events, self._options.rows)
-        stream.send(inputs, str(EVENT_PARTITIONS))
+    def _plain(self, inputs: Cluster, kind: str) -> Backlog:
+        stream = _read(self._options.events if kind == "events" else SOURCE, self._options.rows)
+        stream.send(inputs, str(EVENT_PARTITIONS if kind == "events" else self._partitions))
         return Backlog(inputs, len(stream.keys), stream.labels, list(json.loads(stream.values[0])))
 
     def _job(self, cluster: Cluster, labels: list[str], json_fields: list[str]) -> Job:

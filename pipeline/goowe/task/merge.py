@@ -46,6 +46,7 @@ class Side:
         self._decode, self._stride, self._has_time_field = decode, stride, has_time_field
         self._backlog: deque[RawRecords] = deque()
         self._raw = NO_RECORDS
+        self._reads_steps = False
         self._decoded: Decoded | None = None  # All of `_raw`, where one lane lets steps be slices of it.
         self._nothing = SideRecords(decode(NO_RECORDS), NO_RECORDS.offsets, NO_RECORDS)
         # The pool, lane after lane: each record's place in `_raw`, and what it is ordered by.
@@ -113,14 +114,8 @@ class Side:
         self._raw, self._decoded = RawRecords.concatenate([kept, *self._backlog]), None
         self._backlog.clear()
         fresh = self._raw[len(kept) :]
-        # Most producers write no steps, so their records are decoded only once they are in order.
-        if self._has_time_field or self._has_steps(fresh):
-            pieces = (fresh[start : start + size] for start in range(0, len(fresh), size))
-            keys = [_sort_keys(piece, self._decode(piece)) for piece in pieces]
-        else:
-            keys = [_sort_keys(fresh, None)]
-        fresh_keys = np.concatenate(keys)
-        fresh_keys[:, KEY] = _key_ranks(fresh.keys)
+        fresh_keys = self._keys_of(fresh, size)
+        self._reads_steps &= bool(fresh_keys[:, STEP_NUMBER].max() >= 0)
         lane_of = self._raw.partitions // self._stride
         self._places = lane_of.astype(np.min_scalar_type(len(self.lanes))).argsort(kind="stable")
         self.pool = np.concatenate([kept_keys, fresh_keys]).take(self._places, axis=0)
@@ -128,9 +123,25 @@ class Side:
         self.lanes["stop"] = counts.cumsum()
         self.lanes["head"] = self.lanes["stop"] - counts
 
-    def _has_steps(self, records: RawRecords) -> bool:
-        last_of_each_fetch = np.append(np.flatnonzero(np.diff(records.partitions)), len(records) - 1)
-        return bool(self._decode(records.take(last_of_each_fetch)).steps.max() >= 0)
+    def _keys_of(self, records: RawRecords, size: int) -> Longs:
+        # Most producers write no steps, so their records are decoded only once they are in order.
+        if self._has_time_field or self._reads_steps:
+            pieces = (records[start : start + size] for start in range(0, len(records), size))
+            keys = np.concatenate([_sort_keys(piece, self._decode(piece)) for piece in pieces])
+        else:
+            keys = _sort_keys(records, None)
+        keys[:, KEY] = _key_ranks(records.keys)
+        return keys
+
+    def overlooked_steps(self, taken: SideRecords) -> bool:
+        unread = not (self._reads_steps or self._has_time_field or len(self.lanes) == 1)
+        return unread and bool(taken.decoded.steps.max(initial=-1) >= 0)
+
+    def read_steps(self, size: int) -> None:
+        """From now on, for as long as records have them."""
+        self._reads_steps = True
+        if len(self.lanes) > 1 and len(self.pool):
+            self.pool = self._keys_of(self._raw, size).take(self._places, axis=0)
 
     def take(self, chosen: Longs) -> SideRecords:
         """These records of the pool, which the lanes' heads have passed."""
@@ -169,9 +180,20 @@ class Merger:
 
     def next_step(self, size: int) -> MergedBatch:
         """Up to `size` records of each side: as many as can be ordered with what is known now."""
+        for side in self.sides:
+            side.refill(size)
+        lanes, state = [side.lanes.tobytes() for side in self.sides], self._state.copy()
+        step = self._merged(size)
+        if not any(map(Side.overlooked_steps, self.sides, step[:2])):
+            return step
+        self._state = state
+        for side, before in zip(self.sides, lanes, strict=True):
+            side.lanes[:] = np.frombuffer(before, LANE)
+            side.read_steps(size)
+        return self._merged(size)
+
+    def _merged(self, size: int) -> MergedBatch:
         features, labels = self.sides
-        features.refill(size)
-        labels.refill(size)
         chosen = np.empty((2, size), np.int64)
         order = np.empty(2 * size, np.bool_)
         lanes, pools = (features.lanes, labels.lanes), (features.pool, labels.pool)
