@@ -35,6 +35,8 @@ def worker(job: Job, learner: str) -> list[str]:
     cluster, format = job.cluster, "json" if job.json_fields else "avro"
     inputs = [f"--{kind}-topic={cluster.topic(kind)}" for kind in ("features", "labels")]
     options = [f"--learner={learner}", f"--output-format={format}", f"--state-dir={job.folder}"]
+    if "time" in job.json_fields:  # The peers take the hour and the weekday from Kafka's timestamp.
+        options.append("--time-field=time")
     return [*GOOWE, "worker", f"--broker={cluster.broker}", f"--name={cluster.name}", *inputs, *options]
 
 
@@ -49,7 +51,7 @@ def kafka_streams(job: Job, learner: str, commit_milliseconds: int = 100, thread
         "producer.batch.size": 900_000,
         "state.dir": job.folder.as_posix(),
         "peer.learner": learner,
-        "peer.fields": ",".join(job.json_fields),
+        "peer.fields": ",".join(name for name in job.json_fields if name != "time"),
         "peer.classes": ",".join(job.classes),
         **{f"peer.{kind}": job.cluster.topic(kind) for kind in _TOPICS},
         **{f"peer.schema.{name}": json.dumps(json.loads(text)) for name, text in job.schemas.items()},

@@ -1,6 +1,6 @@
 """What partitions and models cost, measured on a real worker and a local broker.
 
-    python -m benchmarks.partitions quality FILE [--layouts 1 12 48 12/5] [--models 4 16] [--models-by FIELD]
+    python -m benchmarks.partitions quality FILE [--layouts 1 12 12/5] [--models 4] [--models-by FIELD ...]
     python -m benchmarks.partitions speed [--layouts 1 12 48] [--parts goowe-plus]
 
 `quality` sends a file as JSON from a plain producer, and scores the predictions from 30% of the rows on. The
@@ -46,14 +46,15 @@ def score(cluster: Cluster, labels: list[str]) -> tuple[float, float]:
 
 def quality(broker: str, options: argparse.Namespace) -> None:
     stream, numbers = Stream.read(options.file, options.limit, options.burst, options.random_keys), count()
-    by = ["--models-by", options.models_by] if options.models_by else []
+    ways = [[], *(["--models-by", field] for field in options.models_by)]
+    common = ["--join-window", options.join_window, *(["--time-field", "time"] if stream.timed else [])]
     runs = [(layout, []) for layout in options.layouts]
-    runs += [(str(models), ["--models", str(models), *by]) for models in options.models]
+    runs += [(str(models), ["--models", str(models), *by]) for models in options.models for by in ways]
     print("| Partitions | Options | Accuracy, % | Log loss |", "| --- " * 4 + "|", sep="\n")
     for layout, words in runs:
         cluster = Cluster(broker, f"quality-{next(numbers)}")
         stream.send(cluster, layout)
-        place = ["--broker", broker, "--name", cluster.name, "--join-window", options.join_window]
+        place = ["--broker", broker, "--name", cluster.name, *common]
         worker = [*GOOWE, "worker", *place, "--until-caught-up", "--output-format", "json", *words]
         if (done := subprocess.run(worker, capture_output=True, text=True)).returncode:
             raise SystemExit(done.stderr)
@@ -90,7 +91,7 @@ def main() -> None:
     scoring.add_argument("--join-window", default="30d")
     scoring.add_argument("--layouts", nargs="*", default=["1", "12", "48", "12/5"])
     scoring.add_argument("--models", type=int, nargs="*", default=[])
-    scoring.add_argument("--models-by")
+    scoring.add_argument("--models-by", nargs="*", default=[])
     scoring.set_defaults(run=quality)
     timing = parts.add_parser("speed")
     timing.add_argument("--layouts", nargs="+", default=["1", "12", "48"])

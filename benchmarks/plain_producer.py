@@ -14,6 +14,7 @@ from goowe.kafka.settings import Cluster
 from goowe_replay import open_source
 
 _WEEK = 7 * 86_400_000
+_TIME = pa.timestamp("ms")
 
 
 @dataclass
@@ -22,23 +23,24 @@ class Stream:
     values: list[bytes]
     labels: list[str]
     times: np.ndarray  # The rows', and then the labels'.
+    timed: bool  # Whether each row has its time in the field `time`.
 
     @classmethod
     def read(cls, path: str, limit: int | None = None, burst: int = 1, random_keys: bool = False) -> "Stream":
         """Times are the columns `time` and `label_time`. Without those, `burst` rows share a millisecond."""
-        if path.endswith(".parquet") and "label_time" in pq.read_schema(path).names:
+        now = time.time_ns() // 1_000_000
+        if timed := path.endswith(".parquet") and "label_time" in pq.read_schema(path).names:
             table = pq.read_table(path).slice(0, limit)
-            clocks = [
-                table[name].cast(pa.timestamp("ms"), safe=False).cast(pa.int64())
-                for name in ("time", "label_time")
-            ]
-            labels, times, unit = table["label"], np.concatenate(clocks), _WEEK  # Weekdays stay as they were.
+            clocks = [table[name].cast(_TIME, safe=False).cast(pa.int64()) for name in ("time", "label_time")]
+            labels, times = table["label"], np.concatenate(clocks)
+            times += (now - times.max()) // _WEEK * _WEEK  # Hours and weekdays stay as they were.
             table = table.drop_columns(list({"label", "time", "label_time", "due"} & set(table.column_names)))
+            table = table.append_column("time", pa.array(times[: len(table)], _TIME))
         else:
             batches = list(open_source(path, limit=limit).batches())
             table = pa.Table.from_batches([rows.features for rows in batches])
             labels = pa.chunked_array([rows.labels for rows in batches])
-            times, unit = np.tile(np.arange(len(table)) // burst, 2), 1
+            times = now + np.tile(np.arange(-len(table), 0) // burst, 2)
         values = [
             bytes(memoryview(orjson.dumps(row)))  # orjson leaves each in a buffer of 4 kB.
             for batch in table.to_batches(10_000)
@@ -46,8 +48,7 @@ class Stream:
         ]
         tails = np.random.default_rng(0).integers(1 << 32, size=len(values)).tolist()
         keys = [b"%d-%08x" % pair if random_keys else b"%d" % pair[0] for pair in enumerate(tails)]
-        times += (time.time_ns() // 1_000_000 - times.max()) // unit * unit
-        return cls(keys, values, labels.cast(pa.string()).to_pylist(), times)
+        return cls(keys, values, labels.cast(pa.string()).to_pylist(), times, timed)
 
     def send(self, cluster: Cluster, layout: str) -> None:
         """The layout 12/5 has the features on 12 partitions by CRC32, and the labels on 5 by murmur2."""

@@ -33,6 +33,7 @@ while True:
         key, fields = record.key(), orjson.loads(record.value())
         if record.topic() == features_topic:
             time = record.timestamp()[1]
+            fields.pop("time", None)
             words = [f"{k}:{v}" if type(v) is float else f"{k}={v}" for k, v in fields.items()]
             row = f"| {' '.join(words)} hour={time // 3_600_000 % 24} weekday={time // 86_400_000 % 7}"
             share = model.predict(row)
