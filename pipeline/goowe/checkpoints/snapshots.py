@@ -77,25 +77,31 @@ class Snapshots:
             time.monotonic() >= self._due_at or self._work >= max(_MOST_WORK, _WORK_PER_COST * self._cost)
         )
 
-    def take(self) -> tuple[list[Outgoing], Callable[[], None]]:
-        """The records of a snapshot, and what to call once they are committed."""
+    def take(
+        self, aside: Callable[[Callable[[], Any]], Any] | None = None
+    ) -> tuple[list[Outgoing], Callable[[], None]]:
+        """The records of a snapshot, and what to call once they are committed.
+
+        `aside` runs the parts that do not touch the model, and may use the model meanwhile.
+        """
+        run = aside or (lambda work: work())
         state, limit, started = self._state, self._size_limit, time.monotonic()
         # We are the only writer, so what we write next lies at or after these.
-        ends = end_offsets(self._admin, self._places, committed=False)
+        ends = run(lambda: end_offsets(self._admin, self._places, committed=False))
         checkpoints, pending = self._places
         snapshot = state.task.snapshot()
         state.segment_offsets = {
             name: state.segment_offsets.get(name, ends[pending]) for name in segments_of(snapshot.arrays)
         }
-        chunks = snapshot_records(state.pack(snapshot.arrays), limit)
+        arrays = {name: each.copy() for name, each in snapshot.arrays.items()} if aside else snapshot.arrays
+        chunks = run(lambda: snapshot_records(state.pack(arrays), limit))
         self._taken_at = time.monotonic()
         self._early_from = (
             min(started, max(self._early_from, started - _EARLY_IN_A_ROW * _LONGEST_WAIT)) + _LONGEST_WAIT
         )
         self._due_at, self._work, self._cost = None, 0.0, self._taken_at - started
-        segments = [
-            record for item in snapshot.new_segments.items() for record in segment_records(*item, limit)
-        ]
+        new = snapshot.new_segments.items()
+        segments = run(lambda: [record for item in new for record in segment_records(*item, limit)])
 
         # The snapshot before this one is kept, for whoever is reading it now.
         keep_from = [

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,12 @@ from goowe.cli.options import Duration, classes_option, join_options, learner_op
 from goowe.cli.record_options import record_options
 
 _TASK_OPTIONS = ("join_window", "match", "default_label", "classes", "max_pending", "weights_every")
+
+
+def _check_token(_: click.Context, __: click.Parameter, token: str | None) -> str | None:
+    if token is not None and not re.fullmatch(r"[!-~]{16,4096}", token := token.strip()):
+        raise click.BadParameter("It needs 16 or more ASCII characters, and no spaces.")
+    return token
 
 
 @click.command("worker")
@@ -71,6 +78,15 @@ _TASK_OPTIONS = ("join_window", "match", "default_label", "classes", "max_pendin
 )
 @click.option("--web-host", default="127.0.0.1", help="The address of the dashboard, metrics and probes.")
 @click.option("--web-port", type=click.IntRange(0, 65535), default=0, help="Their port; 0 takes a free one.")
+@click.option(
+    "--predict-port", type=click.IntRange(0, 65535), help="Answer POST /predict here; 0 takes a free port."
+)
+@click.option("--predict-host", default="127.0.0.1", help="Its address. Any but loopback needs a token.")
+@click.option(
+    "--predict-token",
+    callback=_check_token,
+    help="The bearer token that requests need. Set GOOWE_PREDICT_TOKEN, as other users can see options.",
+)
 def command(**options: Any) -> None:
     """Join features with labels, predict, learn, and commit it all exactly once.
 

@@ -1,22 +1,27 @@
 """A small client for a program that sends features and labels, and reads predictions."""
 
+import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, overload
 
 import orjson
 from confluent_kafka import Producer
 
 from goowe.errors import GooweError
+from goowe.kafka.asking import Answer, Endpoint
 from goowe.kafka.reading import Reader
 from goowe.kafka.sending import Deliveries
 from goowe.kafka.settings import Cluster
 from goowe.kafka.topics import ensure_inputs
 from goowe.limits import MAX_RECORD_BYTES
 
-__all__ = ["Client", "Cluster", "Prediction"]
+__all__ = ["Answer", "Client", "Cluster", "Prediction"]
+
+Features = Mapping[str, Any]
+Key = str | int | None
 
 
 @dataclass(frozen=True)
@@ -37,8 +42,13 @@ class Prediction:
 class Client:
     """Sending is buffered. `flush`, or the end of a `with` block, waits until Kafka has every record."""
 
-    def __init__(self, cluster: Cluster | None = None) -> None:
+    def __init__(
+        self, cluster: Cluster | None = None, predict_url: str | None = None, token: str | None = None
+    ) -> None:
+        """`predict_url` is a worker's --predict-port. The token is GOOWE_PREDICT_TOKEN unless it is given."""
         self.cluster = cluster or Cluster()
+        token = token or os.environ.get("GOOWE_PREDICT_TOKEN")
+        self._endpoint = Endpoint(predict_url, token) if predict_url else None
         self._deliveries = Deliveries()
 
     def __enter__(self) -> Self:
@@ -53,6 +63,28 @@ class Client:
 
     def send_label(self, key: str | bytes, label: str | int | bool) -> None:
         self._send("labels", key, {"label": label})
+
+    @overload
+    def predict(self, features: Features, key: Key = None, timeout: float = 10) -> Answer: ...
+
+    @overload
+    def predict(
+        self, features: Sequence[Features], key: Sequence[Key] | None = None, timeout: float = 10
+    ) -> list[Answer]: ...
+
+    def predict(self, features: Any, key: Any = None, timeout: float = 10) -> Answer | list[Answer]:
+        """Ask the live model about a row, or a list. A row with a key is also put on the features topic."""
+        if self._endpoint is None:
+            raise GooweError("predict needs a worker's address: Client(predict_url='http://localhost:8081').")
+        is_list = isinstance(features, Sequence)
+        rows, keys = (
+            (features, [None] * len(features) if key is None else key) if is_list else ([features], [key])
+        )
+        if not isinstance(keys, list | tuple | range) or len(keys) != len(rows):
+            raise GooweError("A list of rows needs a list of as many keys, or none.")
+        body = _json([{"features": dict(row), "key": own} for row, own in zip(rows, keys, strict=True)])
+        answers = self._endpoint.ask(body, timeout)
+        return answers if is_list else answers[0]
 
     def flush(self) -> None:
         if "_producer" in self.__dict__:
@@ -72,10 +104,7 @@ class Client:
     def _send(self, kind: str, key: str | bytes, record: dict[str, Any]) -> None:
         if not isinstance(key, str | bytes):
             raise GooweError(f"A key is a str or bytes, not {type(key).__name__}.")
-        try:
-            value = orjson.dumps(record, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
-        except TypeError as error:
-            raise GooweError(f"The record cannot be written as JSON: {error}.") from None
+        value = _json(record)
         if len(value) > MAX_RECORD_BYTES:
             raise GooweError(f"The record has {len(value):,} bytes, and the limit is {MAX_RECORD_BYTES:,}.")
         with self.cluster.doing("send a record"):
@@ -111,6 +140,13 @@ class Client:
                     deadline = time.monotonic() + timeout
                 else:
                     reader.discover()
+
+
+def _json(record: Any) -> bytes:
+    try:
+        return orjson.dumps(record, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
+    except TypeError as error:
+        raise GooweError(f"The record cannot be written as JSON: {error}.") from None
 
 
 def _key(raw: bytes | None) -> str | bytes | None:

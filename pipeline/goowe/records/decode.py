@@ -168,16 +168,16 @@ class Decoder:
         parsed = parser.parse(raw.values, raw.headers, self._lookup)
         # Debezium follows each delete with a tombstone, whose key is a record. Any other may be a bug.
         if rows := [row for row, cause in parsed.faults.items() if cause == TOMBSTONE]:
-            keys = pa.array([raw.keys[row] for row in rows], pa.binary())
-            deletes = np.array(rows)[are_encoded(keys, [raw.headers[row] for row in rows])]
+            places = np.array(rows)
+            deletes = places[are_encoded(raw.keys[places], [raw.headers[row] for row in rows])]
             parsed.faults.update(dict.fromkeys(deletes.tolist(), DELETED))
         return parsed
 
     def _kafka_keys(self, parsed: Parsed, raw: RawRecords, reader: KeyReader) -> pa.BinaryArray:
-        keys = pa.array(raw.keys, pa.binary())
-        if self._options.key_format != "bytes":
-            keys = reader.read(keys, raw.headers)
-        return _first_of(keys, _keys(parsed)) if self._options.key_column and not all(raw.keys) else keys
+        as_bytes = self._options.key_format == "bytes"
+        keys = pa.array(raw.keys, pa.binary()) if as_bytes else reader.read(raw.keys, raw.headers)
+        lacks_some = self._options.key_column and raw.keys.sizes.min(initial=1) <= 0
+        return _first_of(keys, _keys(parsed)) if lacks_some else keys
 
 
 def features_from_arrow(

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from goowe.native.jit import kernel
 from goowe.records import framing
-from goowe.records.cells import HASH, Bytes, Cells, Longs, as_texts, offsets_and_bytes
+from goowe.records.blobs import Blobs
+from goowe.records.cells import HASH, Bytes, Cells, Longs, as_texts
 from goowe.records.framing import SchemaLookup
 from goowe.records.meaning import Values
 from goowe.records.parse import Parsed, Parser
@@ -34,29 +35,30 @@ class KeyReader:
         self._parser = Parser(Topic(kind + framing.KEYS, header=framing.KEY_SCHEMA_HEADER), bare=True)
         self._lookup = lookup
 
-    def read(self, keys: pa.BinaryArray, headers: Sequence[Headers]) -> pa.BinaryArray:
-        if not len(rows := np.flatnonzero(are_encoded(keys, headers))):
+    def read(self, raw: Blobs, headers: Sequence[Headers]) -> pa.BinaryArray:
+        keys = raw.__arrow_array__(pa.binary())
+        if not len(rows := are_encoded(raw, headers).nonzero()[0]):
             return keys
         own_headers = [headers[row] for row in rows.tolist()] if any(headers) else ()
-        texts = _whole_texts(self._parser.parse(keys.take(rows), own_headers, self._lookup))
+        texts = _whole_texts(self._parser.parse(raw[rows], own_headers, self._lookup))
         places = np.arange(len(keys))
         read = np.flatnonzero(np.asarray(pc.binary_length(texts)))
         places[rows[read]] = len(keys) + read
         return pa.concat_arrays([keys, texts]).take(places)
 
 
-def are_encoded(keys: pa.BinaryArray, headers: Sequence[Headers]) -> NDArray[np.bool_]:
+def are_encoded(keys: Blobs, headers: Sequence[Headers]) -> NDArray[np.bool_]:
     encoded = np.empty(len(keys), np.bool_)
-    _look_encoded(*offsets_and_bytes(keys.cast(pa.large_binary())), encoded)
+    _look_encoded(keys.data, keys.starts, keys.sizes, encoded)
     if any(headers):
         encoded |= [framing.header_frame(pairs, framing.KEY_SCHEMA_HEADER) is not None for pairs in headers]
     return encoded
 
 
 @kernel(_nrt=False)
-def _look_encoded(offsets: Longs, text: Bytes, encoded: NDArray[np.bool_]) -> None:
+def _look_encoded(text: Bytes, starts: Longs, sizes: Longs, encoded: NDArray[np.bool_]) -> None:
     for row in range(len(encoded)):
-        at, end = offsets[row], offsets[row + 1]
+        at, end = starts[row], starts[row] + sizes[row]
         encoded[row] = False
         if end - at > framing.ID_SIZE and text[at] == framing.ID_MAGIC:
             # Binary ids start with zeros too. They must not each cost a question to the registry.

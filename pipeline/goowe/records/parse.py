@@ -6,7 +6,6 @@ from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from goowe.limits import MAX_FEATURES, MAX_FIELDS, MAX_NAME_BYTES, MAX_RECORD_BYTES
 from goowe.native.jit import kernel
@@ -14,6 +13,7 @@ from goowe.records import envelopes
 from goowe.records import sink as codes
 from goowe.records.avro_program import ENVELOPE
 from goowe.records.avro_reader import read_avro
+from goowe.records.blobs import NULL, Blobs
 from goowe.records.cells import (
     EMPTY_HASH,
     HASH,
@@ -31,7 +31,6 @@ from goowe.records.cells import (
     as_texts,
     dotted_name,
     hash_text,
-    offsets_and_bytes,
 )
 from goowe.records.framing import DELETED, SchemaLookup
 from goowe.records.json_reader import read_json
@@ -101,22 +100,15 @@ class Parser:
         self._is_feature: dict[int, bool] = {}
         self._names_needed = 0
 
-    def parse(
-        self,
-        records: Sequence[bytes | None] | pa.Array,
-        headers: Sequence[Headers],
-        lookup: SchemaLookup | None,
-    ) -> Parsed:
-        is_arrow = isinstance(records, pa.Array)
-        array = pc.cast(records, pa.large_binary()) if is_arrow else pa.array(records, pa.large_binary())
-        offsets, data = offsets_and_bytes(array)
+    def parse(self, records: Blobs, headers: Sequence[Headers], lookup: SchemaLookup | None) -> Parsed:
+        data, offsets = records.packed()
         text = np.concatenate([np.frombuffer(WORDS, np.uint8), data])
         linker = Linker(text, offsets + len(WORDS), self._topic, lookup)
         bodies, faults = linker.link(headers), linker.faults
         schemas = _unwrap(text, bodies)
 
         # A value that is not missing takes a byte of its record or more, but for the zeros of Protobuf.
-        rows, names = len(array), max(2 * MAX_FEATURES, 1 << self._names_needed.bit_length())
+        rows, names = len(records), max(2 * MAX_FEATURES, 1 << self._names_needed.bit_length())
         cell_count = MAX_FIELDS + 8 * len(text) if linker.spare_text else min(len(text), rows * MAX_FIELDS)
         cell_starts, found = np.empty(rows + 1, np.int64), np.zeros((rows, 2), np.int64)
         stack = np.empty(STACK_SHAPE, np.int64)
@@ -136,8 +128,8 @@ class Parser:
         for row in found[:, 0].nonzero()[0].tolist():
             name = dotted_name(cells.names, cells.text, found[row, 1])
             faults[row] = CAUSES[found[row, 0]].format(quote(name))
-        if array.null_count:
-            faults |= dict.fromkeys(np.flatnonzero(array.is_null().to_numpy(False)).tolist(), TOMBSTONE)
+        for row in (records.sizes == NULL).nonzero()[0].tolist():
+            faults[row] = TOMBSTONE
         if self._options is not None and self._options.drop:
             self._drop_selected(cells, self._options)
         parsed = Parsed(*interpret(cells), faults)

@@ -13,6 +13,7 @@ from goowe.kafka.schemas import Schemas
 from goowe.task.join.spill import Budget
 from goowe.worker.options import WorkerOptions
 from goowe.worker.outputs import Outputs
+from goowe.worker.predict.desk import Desk
 from goowe.worker.watch import Watch
 
 _RENEWAL_SECONDS = 5
@@ -32,6 +33,8 @@ class Context:
     retention: int  # The inputs' shortest, in milliseconds.
     ending: threading.Event
     watch: Watch = field(default_factory=Watch)
+    desks: dict[int, Desk] = field(default_factory=dict)  # Of the models that take requests now.
+    partitioner: str = ""  # How the rows of requests are placed on the features topic.
     failure: BaseException | None = None
     on_failure: Callable[[], object] = lambda: None
     _admin_renewed: float = 0

@@ -37,10 +37,16 @@ def _fnv1a(key: bytes) -> int:
     return min(value, (1 << 32) - value)
 
 
-_HASHES: dict[str, Callable[[bytes], int]] = {
-    "murmur2, Java's default": lambda key: murmur2(key) & 0x7FFFFFFF,
-    "CRC32, librdkafka's default": zlib.crc32,
-    "FNV-1a, Sarama's default": _fnv1a,
+# By the names of librdkafka's partitioners.
+KEY_HASHES: dict[str, Callable[[bytes], int]] = {
+    "murmur2_random": lambda key: murmur2(key) & 0x7FFFFFFF,
+    "consistent_random": zlib.crc32,
+    "fnv1a_random": _fnv1a,
+}
+_HASH_NAMES = {
+    "murmur2_random": "murmur2, Java's default",
+    "consistent_random": "CRC32, librdkafka's default",
+    "fnv1a_random": "FNV-1a, Sarama's default",
 }
 
 
@@ -61,9 +67,14 @@ class Placement:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self._seen: tuple[dict[bytes, int], ...] = ({}, {})  # The model that each key went to.
-        self._fitting = [set(_HASHES), set(_HASHES)]
+        self._fitting = [set(KEY_HASHES), set(KEY_HASHES)]
         self._encodings: list[set[bytes]] = [set(), set()]
         self._warned = False
+
+    @property
+    def partitioner(self) -> str:
+        """The first that fits all the keys seen, or else the first."""
+        return max(KEY_HASHES, key=lambda name: all(name in fitting for fitting in self._fitting))
 
     def check_step(self, step: MergedBatch, counts: Mapping[str, int], is_new: bool) -> None:
         """A pipeline that has something to lose is only warned: the labels end as dead letters."""
@@ -97,7 +108,9 @@ class Placement:
                 for key, model in zip(raw.keys, (raw.partitions % models).tolist(), strict=True):
                     if key:
                         seen[key] = model
-                        fitting -= {n for n in fitting if _HASHES[n](key) % counts[topic] % models != model}
+                        fitting -= {
+                            n for n in fitting if KEY_HASHES[n](key) % counts[topic] % models != model
+                        }
         features, labels = self._seen
         certain = any(
             fitting and models ** -len(seen) < _COINCIDENCE
@@ -106,7 +119,9 @@ class Placement:
         apart = any(labels.get(key, model) != model for key, model in features.items())
         if not apart and (not certain or set.intersection(*self._fitting)):
             return None
-        ways = [min(fitting, default="some other rule") for fitting in self._fitting]
+        ways = [
+            min(map(_HASH_NAMES.__getitem__, fitting), default="some other rule") for fitting in self._fitting
+        ]
         return (
             f"{inputs[0]} is partitioned by {ways[0]}, and {inputs[1]} by {ways[1]}, so rows and their "
             "labels go to different models."
@@ -141,11 +156,26 @@ def check_inputs(options: WorkerOptions, admin: AdminClient, counts: Mapping[str
         return
     if options.records.key_field or options.records.label_key_field:
         raise GooweError(f"The inputs' partitions follow the Kafka key, not a field. {_BEFORE_THE_START}")
+    if fault := Placement(layout).fault(
+        _samples(options, admin, counts), counts, _SAMPLE * _PARTITIONS_SAMPLED
+    ):
+        raise GooweError(f"{fault} {_BEFORE_THE_START}")
+
+
+def partitioner_of(options: WorkerOptions, admin: AdminClient, counts: Mapping[str, int]) -> str:
+    """How to place a row so that it goes to the model that its label will go to."""
+    placement = Placement(layout := options.layout)
+    if layout.models > 1 and not layout.copied:
+        placement.fault(_samples(options, admin, counts), counts, _SAMPLE * _PARTITIONS_SAMPLED)
+    return placement.partitioner
+
+
+def _samples(options: WorkerOptions, admin: AdminClient, counts: Mapping[str, int]) -> list[list[RawRecords]]:
     places = partitions_of(counts)
     starts, ends = start_offsets(admin, places), end_offsets(admin, places, committed=True)
     filled = [[p for p in places if p[0] == topic and starts[p] < ends[p]] for topic in counts]
     # The latest records, as what an earlier producer did no longer matters.
-    sides = [
+    return [
         [
             raw
             for place in some[:_PARTITIONS_SAMPLED]
@@ -155,5 +185,3 @@ def check_inputs(options: WorkerOptions, admin: AdminClient, counts: Mapping[str
         ]
         for some in filled
     ]
-    if fault := Placement(layout).fault(sides, counts, _SAMPLE * _PARTITIONS_SAMPLED):
-        raise GooweError(f"{fault} {_BEFORE_THE_START}")

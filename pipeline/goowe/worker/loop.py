@@ -1,7 +1,6 @@
 """The work of one recovered task: merge what has been fetched, step, and commit."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -24,6 +23,7 @@ from goowe.task.summary import Summary
 from goowe.worker.context import Context
 from goowe.worker.copartition import Placement
 from goowe.worker.inbox import Inbox
+from goowe.worker.predict.desk import Desk, Wake
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class TaskLoop:
         context: Context,
         state: TaskState,
         committer: Committer,
-        wake: threading.Event,
+        wake: Wake,
         must_save: bool,
         unreported: Sequence[DeadLetter] = (),
     ) -> None:
@@ -52,6 +52,7 @@ class TaskLoop:
         given = changeable(context.options.records, context.options.learner_settings)
         self._must_save |= self._controller.start(given)
         self._open_inbox()
+        self.desk = Desk(state, context.schemas, wake)
         self._placement = Placement(layout)
         self._is_new = not state.task.join.counts["rows"]
         self._snapshot_time = time.time()
@@ -89,12 +90,16 @@ class TaskLoop:
         if self.snapshots.behind or self._must_save or self._versions.has_records:
             self._snapshot(group)
         self.committer.flush()
+        self.desk.settle()
         self._waits.reset()
 
     def _step(self, group: GroupMetadata) -> bool:
         state, inbox, started = self.state, self.inbox, time.monotonic()
         inbox.collect()
-        step = inbox.merger.next_step(min(state.task.step_size, self._versions.step_size))
+        step = inbox.merger.next_step(
+            self.desk.step_size(min(state.task.step_size, self._versions.step_size))
+        )
+        self.desk.answer()
         start, state.position = state.position, position_of(inbox.merger)
         if start == state.position:
             return False
@@ -117,6 +122,7 @@ class TaskLoop:
         oldest = min(int(side.raw.times.min()) for side in step[:2] if len(side))  # type: ignore[union-attr]
         self.snapshots.note_step(time.monotonic() - started, oldest)
         self._versions.note_step()
+        self.desk.answer()
         self._submit(records, start, group, step, output)
         return True
 
@@ -133,7 +139,7 @@ class TaskLoop:
         )
 
     def _snapshot(self, group: GroupMetadata) -> None:
-        records, trim = self.snapshots.take()
+        records, trim = self.snapshots.take(self.desk.meanwhile if self.desk.is_in_use else None)
         if self._unreported:
             records.append(self._context.outputs.dead_letters(self.state.number, self._unreported))
         self._snapshot_time, self._must_save, self._unreported = time.time(), False, ()

@@ -31,6 +31,7 @@ from goowe.kafka.topics import (
 from goowe.model.model import Model
 from goowe.task.join.spill import Budget
 from goowe.task.warmup import warm_up_decisions
+from goowe.worker.answering import new_service
 from goowe.worker.context import Context
 from goowe.worker.copartition import check_inputs
 from goowe.worker.early_probes import early_probes
@@ -38,6 +39,7 @@ from goowe.worker.faust.app import Worker
 from goowe.worker.first_start import new_model, with_stored_layout
 from goowe.worker.options import WorkerOptions
 from goowe.worker.outputs import Outputs
+from goowe.worker.predict.server import PredictServer
 from goowe.worker.warmup import warm_up_worker
 from goowe.worker.web.server import add_pages, listen
 
@@ -54,9 +56,18 @@ def run_worker(options: WorkerOptions) -> None:
         logging.getLogger(library).setLevel(
             logging.INFO if log.isEnabledFor(logging.DEBUG) else logging.CRITICAL
         )
+    if options.predict_port is None:
+        return _run(options, None)
+    with PredictServer(options.predict_host, options.predict_port, options.predict_token) as server:
+        _run(replace(options, predict_host=server.address[0], predict_port=server.address[1]), server)
+
+
+def _run(options: WorkerOptions, predict_server: PredictServer | None) -> None:
     listener = listen(options.web_host, options.web_port)
     with early_probes(listener):
         context = _prepare_patiently(options)
+        if predict_server is not None:
+            predict_server.service = new_service(context)
     # Millions of short-lived records would have the collector scan every loaded module again and again.
     gc.freeze()
     gc.set_threshold(200_000, 20, 100)

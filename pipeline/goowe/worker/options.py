@@ -1,5 +1,7 @@
 """What a worker is told on its command line."""
 
+import os
+import socket
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -32,6 +34,15 @@ class WorkerOptions:
     commit_interval: int = 5  # Milliseconds.
     web_host: str = "127.0.0.1"
     web_port: int = 0
+    predict_host: str = "127.0.0.1"
+    predict_port: int | None = None
+    predict_token: str | None = field(default=None, repr=False)
+
+    @property
+    def client_id(self) -> str:
+        """The worker's name in its consumer group, from which the others learn where it answers requests."""
+        address = "" if self.predict_port is None else f"@{self.predict_host}:{self.predict_port}"
+        return f"goowe-{socket.gethostname()}-{os.getpid()}{address}"
 
     @property
     def inputs(self) -> tuple[str, ...]:

@@ -17,10 +17,12 @@ from goowe.kafka.groups import GroupMetadata, owns
 from goowe.kafka.transactions import Committer, fence
 from goowe.task.join.segments import SegmentTable
 from goowe.task.join.spill import SpillingTable
+from goowe.worker.answering import taking_requests
 from goowe.worker.context import Context
 from goowe.worker.first_start import check_options, first_state
 from goowe.worker.inbox import Inbox
 from goowe.worker.loop import TaskLoop
+from goowe.worker.predict.desk import Wake
 from goowe.worker.standby import Standby, new_recovery
 
 log = logging.getLogger(__name__)
@@ -43,7 +45,7 @@ class Runner:
         self.inbox: Inbox | None = None  # None until the task is recovered.
         self.state: TaskState | None = None  # For the probes, which watch a recovery make its way.
         self.last_active = time.monotonic()
-        self.wake = threading.Event()
+        self.wake = Wake()
         self.settled = threading.Event()  # Set while nothing is uncommitted and nothing will be.
         self.settled.set()
         self._stopped = False
@@ -113,7 +115,8 @@ class Runner:
                 source,
                 learned,
             )
-            self._work(loop)
+            with taking_requests(self.context, loop.desk, lambda: self.group):
+                self._work(loop)
         finally:
             committer.close()
 
@@ -179,10 +182,9 @@ class Runner:
             held, group = group, self.group
             if group is not None:
                 self.settled.clear()
-                if seconds := loop.turn(group):
-                    self.sleep(seconds)
+                loop.desk.answer_for(loop.turn(group))
                 continue
             if held is not None:
                 loop.settle(held)
                 self.settled.set()
-            self.sleep(_IDLE_SECONDS)
+            loop.desk.answer_for(_IDLE_SECONDS)

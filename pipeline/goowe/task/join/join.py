@@ -28,6 +28,7 @@ from goowe.task.join.index import (
     timers_of,
 )
 from goowe.task.join.labels import LabelRecords
+from goowe.task.join.lookup import find_rows
 from goowe.task.join.segments import Segments, SegmentTable, fact_columns
 from goowe.task.join.vocabulary import Vocabulary, truth_of
 from goowe.task.settings import MATCHES, TaskSettings
@@ -84,6 +85,12 @@ class Join:
     def note_lost_labels(self) -> None:
         """Any row that waits now may have had one of them, so none is given the default label."""
         self._state.feed["lost_below"] = self._state.scalars["next_row"]
+
+    def has_seen(self, entries: NDArray[Any]) -> NDArray[np.bool_]:
+        """Which of the rows, as `entries_of_rows` gives them, wait here or have lately left."""
+        found = np.empty(len(entries), np.bool_)
+        find_rows(self._state.rows, self._state.recent, entries, found)
+        return found
 
     def _give_place(self, name: str, as_version_1: bool = False) -> int:
         """The number of a class that needs no label to get a place; NONE if there is no room."""

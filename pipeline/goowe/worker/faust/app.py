@@ -2,8 +2,6 @@
 
 import asyncio
 import logging
-import os
-import socket
 import time
 from collections.abc import AsyncIterable, Collection
 from pathlib import Path
@@ -41,7 +39,7 @@ class Worker:
         self._copier: Copier | None = None
         self.app = app = BatchApp(
             options.cluster.name,
-            broker_client_id=f"goowe-{socket.gethostname()}-{os.getpid()}",
+            broker_client_id=options.client_id,
             broker_session_timeout=2 * _SETTLE_SECONDS,  # Faust only times its callbacks by this.
             datadir=folder,
             store="memory://",

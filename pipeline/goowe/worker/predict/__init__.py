@@ -1,0 +1,1 @@
+"""POST /predict: answers from the live model, between its steps."""
