@@ -78,7 +78,7 @@ def test_the_broker_stays_on_loopback_keeps_its_folder_and_dies_with_its_parent(
     with running(tmp_path / "tmp", *command) as process:
         cluster = cluster_of(process)
         assert [record.value() for record in records(cluster, "labels")] == [b"kept"]
-        assert "Label" in Schemas(cluster).by_id(int.from_bytes(prefix, "big"))
+        assert "Label" in Schemas(cluster).by_id(int.from_bytes(prefix, "big")).text
         assert_ends_and_leaves_nothing(process, signal.SIGINT, tmp_path / "tmp")
         assert process.returncode == 0
 

@@ -57,7 +57,7 @@ def test_workers_that_start_together_agree_on_the_topics(cluster):
 def test_an_output_may_have_any_partition_count_but_checkpoints_may_not(cluster):
     create(cluster, "predictions", 3)
     assert ensure_topics(cluster, ["predictions", "checkpoints"], 2) == {"predictions": 3, "checkpoints": 2}
-    with pytest.raises(GooweError, match="--repartition 2"):
+    with pytest.raises(GooweError, match=r"has 2 partition.*but 4 are needed"):
         ensure_topics(cluster, ["checkpoints"], 4)
 
 
