@@ -57,13 +57,13 @@ class _Drawn(NamedTuple):
 
 @dataclass
 class Payments(Source):
-    """A chargeback comes within three days. A payment that has none by then is labelled honest."""
+    """A chargeback comes within three days. A payment is then due, and honest if it has had none."""
 
     seed: int = 1
 
     endless = True
     classes = ("0", "1")
-    roles = ColumnRoles(target="label", key="key", time="time", label_time="label_time")
+    roles = ColumnRoles(target="label", key="key", time="time", label_time="label_time", due="due")
 
     def __post_init__(self) -> None:
         random = np.random.default_rng([self.seed, 0])
@@ -124,6 +124,7 @@ class Payments(Source):
             keys=pc.binary_join_element_wise("pay", numbers, "-"),
             times=drawn.time,
             label_times=np.where(is_fraud, drawn.chargeback_time, drawn.time + _SETTLED),
+            due=drawn.time + _SETTLED,
         )
 
 
