@@ -109,7 +109,7 @@ def _describe_window(profiles: Profiles, field: int) -> None:
         most = max(most, counts[at])
     own.distinct = min(-FORMS * math.log(1 - min(filled, FORMS - 1) / FORMS), own.values)
     own.commonest, own.times = most * each, counts[TIME] * each
-    own.fractions = counts[FRACTION] * each
+    own.fractions, own.negatives = counts[FRACTION] * each, counts[NEGATIVE] * each
     own.words = _total(counts, WORDS, OCTAVES) * each
     own.calendar = 0
     if own.words > 0.5 and own.distinct < 16:
@@ -161,17 +161,18 @@ def _judge_values(profiles: Profiles, field: int) -> bool:
     counts, usual, changed = profiles.counts[field * BINS :], profiles.usual[field * BINS :], False
     tokens, forms = _distance(roots, 0, FORMS), _distance(roots, FORMS, OCTAVES)
     own.misfit = tokens + forms + _distance(roots, OCTAVES, BINS)
-    own.novel, novel_forms, steps = 0.0, 0.0, False
+    own.novel, own.novel_forms, steps = 0.0, 0.0, False
     if own.references and max(tokens, forms) > _NEW_FORMS / 2:
         own.novel = _novel_share(counts, usual, 0, FORMS, own.values)
-        novel_forms, steps = _novel_share(counts, usual, FORMS, OCTAVES, own.values), _steps(own, usual)
+        own.novel_forms = _novel_share(counts, usual, FORMS, OCTAVES, own.values)
+        steps = _steps(own, usual)
         if _moves_on(own, counts, usual, steps):
             own.has_stepped |= steps and tokens > 0.5
             tokens = forms = 0.0
     if own.references:
         least = _least(own.tokens, _NEW_VALUES if own.novel > _NOVEL else _OTHER_MIX, own.usual_distinct)
         changed |= judge(own.tokens, tokens, tokens, least, 1.0, now)
-        least = _least(own.forms, _NEW_FORMS if novel_forms > _NOVEL else _OTHER_MIX, OCTAVES - FORMS)
+        least = _least(own.forms, _NEW_FORMS if own.novel_forms > _NOVEL else _OTHER_MIX, OCTAVES - FORMS)
         changed |= judge(own.forms, forms, forms, least, 1.0, now)
         own.has_stepped |= steps and tokens > 0.5 and own.tokens.streak == 0
     if own.sized >= _LEAST_SIZED:

@@ -9,10 +9,11 @@ import numpy as np
 from goowe.features.profile import absence
 from goowe.quality.alerts.alert import Alert, percent, rounded
 from goowe.quality.alerts.detectors import WARM_WINDOWS, WINDOW
-from goowe.quality.alerts.field_state import FORMS, FRACTION, GAUGES, OCTAVES, TIME, WORDS, Profiles
+from goowe.quality.alerts.field_state import FORMS, FRACTION, GAUGES, NEGATIVE, OCTAVES, TIME, WORDS, Profiles
 from goowe.values import quote
 
 _MOST_NAMED, _MOST_QUOTED, _MOST_NEWCOMERS = 10, 3, 200
+_NOTABLE = 0.05
 
 
 class Trouble(NamedTuple):
@@ -73,37 +74,48 @@ def _describe(profiles: Profiles, names: Sequence[str], trouble: Trouble, pair: 
             f"{factor} times {side}. Its unit may have changed."
         )
         return _Said(sentence, before, after)
-    usual = profiles.usual[trouble.place]
-    words, commonest = usual[WORDS:OCTAVES].sum(), usual[:FORMS].max()
-    before = _contents(
-        words, usual[TIME], usual[FRACTION], field["size"]["level"], field["usual_distinct"], commonest
-    )
-    after = _contents(
-        *(field[part] for part in ("words", "times", "fractions")),
-        field["size"]["latest"],
-        field["distinct"],
-        field["commonest"],
-    )
+    usual, size = profiles.usual[trouble.place], field["size"]
+    shares_then = usual[WORDS:OCTAVES].sum(), usual[TIME], usual[NEGATIVE], usual[FRACTION]
+    shares_now = field["words"], field["times"], field["negatives"], field["fractions"]
+    before = f"{_form(size['level'], *shares_then)} {_variety(field['usual_distinct'], usual[:FORMS].max())}"
+    after = f"{_form(size['latest'], *shares_now)} {_variety(field['distinct'], field['commonest'])}"
     if pair:
         opening = f"The fields {name} and {quote(pair[0].name)} seem to be swapped: {name}"
     else:
         opening = f"The field {name} has changed its values: it"
-        after += f", {percent(field['novel'])} of them new" if field["novel"] >= 0.05 else ""
+        if field["novel"] >= _NOTABLE:
+            after += f", {percent(field['novel'])} of them new"
+        elif field["novel_forms"] >= _NOTABLE:
+            after += f", {percent(field['novel_forms'])} of them of another form"
     return _Said(f"{opening} held {before}, and now holds {after}.", before, after)
 
 
-def _contents(words: Any, times: Any, fractions: Any, octaves: Any, distinct: Any, commonest: Any) -> str:
-    if times > 0.5:
-        return "times"
-    numbers = "numbers" if fractions > 0.01 else "whole numbers"
-    if octaves:
-        numbers += f" around {rounded(size_of(octaves))}"
-    form = "text" if words > 0.99 else numbers if words < 0.01 else f"numbers and {percent(words)} text"
+def _form(octaves: Any, words: Any, times: Any, negatives: Any, fractions: Any) -> str:
+    if times > 0.5 or words > 0.99:
+        return "times" if times > 0.5 else "text"
+    numbers = (
+        "negative numbers"
+        if negatives > 0.9
+        else "numbers"
+        if negatives + fractions > 0.01
+        else "whole numbers"
+    )
+    notes = [f"{numbers} around {rounded(size_of(octaves))}" if octaves else numbers]
+    if _NOTABLE <= negatives <= 0.9:
+        notes.append(f"{percent(negatives)} negative")
+    if words >= 0.01:
+        notes.append(f"{percent(words)} text")
+    return ", ".join(notes)
+
+
+def _variety(distinct: Any, commonest: Any) -> str:
     if commonest > 0.995:
-        return f"{form} (one value)"
+        return "(one value)"
     count = "over 100" if distinct > 100 else f"about {max(2, distinct):.0f}"
-    return f"{form} ({count} values" + (
-        f", the commonest in {percent(commonest)})" if commonest > 0.08 else ")"
+    return (
+        f"({count} values, the commonest in {percent(commonest)})"
+        if commonest > 0.08
+        else f"({count} values)"
     )
 
 
