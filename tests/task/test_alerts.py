@@ -163,7 +163,7 @@ def test_seasons_calendars_counters_and_bursts_raise_nothing(rows_a_day):
     }
     for start in chance.integers(0, rows, 10):  # One customer's burst.
         table["email"][start : start + 250], table["country"][start : start + 250] = "bot", "US"
-    assert Run().feed(table, delay=500, times=(24 * HOUR * days).astype(np.int64)).raised == []
+    assert Run().feed(table, delay=200, times=(24 * HOUR * days).astype(np.int64)).raised == []
 
 
 def test_a_rare_field_is_missed_once_it_owes_many_values():

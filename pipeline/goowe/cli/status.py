@@ -97,8 +97,16 @@ def _show_status(report: dict[str, Any]) -> None:
     _show_table(lines)
     for line in (*_rare_class(total["quality"]), *_dead_letters(total["dead_letters"]), *_silence(total)):
         click.echo(_printable(line))
-    for line in (*report["hints"], *_alerts(report)):
+    for line in (*_control(report["partitions"]), *report["hints"], *_alerts(report)):
         click.echo(_printable(line))
+
+
+def _control(models: list[dict[str, Any]]) -> Iterator[str]:
+    from goowe.task.control import sentences
+
+    for model in filter(lambda model: model["control"], models):
+        for sentence in sentences(model["control"]):
+            yield f"Model {model['partition']}: {sentence}" if len(models) > 1 else sentence
 
 
 def _alerts(report: dict[str, Any]) -> Iterator[str]:

@@ -19,7 +19,7 @@ from goowe.task.summary import Summary
 
 _SUMMED = ("learned", "error_rises", "error_recoveries", "rows_with_fields_left_out")
 # With what stands for each before a model's first commit.
-_OF_A_MODEL: dict[str, Any] = {"learner": None, "fields": 0, "profiles": [], "class_profiles": []}
+_OF_A_MODEL: dict[str, Any] = {"learner": None, "fields": 0, "profiles": [], "class_profiles": [], "control": None}
 
 
 def task_count(cluster: Cluster, admin: AdminClient) -> int:
@@ -102,6 +102,7 @@ def _figures(summaries: Sequence[dict[str, Any]]) -> dict[str, Any]:
         "quality": _pooled(summaries, "quality"),
         "recent": _pooled(summaries, "recent"),
         "join": dict(counts),
+        "paused": any(summary["control"]["paused"] for summary in summaries),
         "dead_letters": _dead_letters(summaries, counts),
         "label_feed_silent": any(summary["label_feed"]["silent"] for summary in summaries),
     }

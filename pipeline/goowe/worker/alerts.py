@@ -40,7 +40,7 @@ class WorkerAlerts:
     def open(self) -> list[Alert]:
         return [*self._task.alerts.open, *self._open.values()]
 
-    def review(self, trim_error: str | None, trim_known: bool) -> list[Report]:
+    def review(self, trim_error: str | None) -> list[Report]:
         """Call it after each step, and often between them. Returns the records for the metrics topic."""
         now, counts, changed = self._clock(), self._task.join.counts, []
         if counts["labels"] != self._labels:
@@ -57,7 +57,7 @@ class WorkerAlerts:
                 "Allow DeleteRecords on them."
             )
             changed += self._raise("state_not_trimmed", message, "trimmed", "growing", now)
-        elif trim_error is None and trim_known:
+        elif trim_error is None:
             changed += self._clear("state_not_trimmed", now)
         return [self._task.alerts.report(self._task.model, alert) for alert in changed]
 

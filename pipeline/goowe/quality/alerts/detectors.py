@@ -84,7 +84,7 @@ def judge(gauge: Any, value: float, deviation: float, least: float, most: float,
         return True
     if gauge.windows >= WARM_WINDOWS and deviation > limit:
         gauge.streak += 1
-        gauge.latest += (value - gauge.latest) / gauge.streak
+        gauge.latest += (value - gauge.latest) / max(1, gauge.streak - 1)  # The first is only partly odd.
         gauge.held = min(deviation, limit)
         if gauge.streak < STREAK:
             return False

@@ -32,7 +32,7 @@ from goowe.quality.alerts.field_state import (
 _LEAST_VALUES, _LEAST_SIZED = WINDOW // 2, 30
 # The least deviations that are odd.
 _PRESENCE = 0.3  # An angle: from 0% to 9%, or from 50% to 78%.
-_SIZE, _REPEATED_SIZE = 0.5, 5.5  # Octaves.
+_SIZE, _REPEATED_SIZE = 0.5, 6.2  # Octaves.
 # Squared Hellinger distances. Values that are new point to a producer, and another mix of old ones to people.
 _NEW_VALUES, _NEW_FORMS, _OTHER_MIX = 0.12, 0.09, 0.25
 _NOVEL, _WANDERING = 0.1, 4.0
@@ -141,10 +141,8 @@ def _moves_on(own: Any, counts: Any, usual: Any, steps: bool) -> bool:
     """Whether new values are in the field's nature: it is a calendar's, or it has stepped before."""
     if own.tokens.open or abs(own.words - _total(usual, WORDS, OCTAVES)) > _NOVEL:
         return False
-    signs = abs(counts[NEGATIVE] / own.values - usual[NEGATIVE]) + abs(
-        counts[ZERO] / own.values - usual[ZERO]
-    )
-    is_harmless = own.has_stepped != 0 or (own.words < 0.5 and signs < _NOVEL)
+    lost = (counts[NEGATIVE] + counts[ZERO]) / own.values - usual[NEGATIVE] - usual[ZERO]  # To 0 or -1, say.
+    is_harmless = own.has_stepped != 0 or (own.words < 0.5 and lost < _NOVEL)
     return (own.calendar != 0 and own.usual_calendar != 0) or (steps and is_harmless)
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from goowe.features.columns import Columns
-from goowe.features.profile import usual_fields
 from goowe.limits import MAX_FEATURES
 from goowe.quality.alerts import field_counts as counting
 from goowe.quality.alerts.alert import Change, Cleared, FieldProfile, Raised
@@ -23,6 +22,7 @@ from goowe.storage.archive import Arrays, from_json_array, json_array
 _MOST_FIELDS = 2 * MAX_FEATURES
 _MOST_OPEN, _MOST_SHOWN = 8, 40
 _IDLE_WINDOWS = 25
+_UNKNOWN_PRESENCE = 0.6  # A usual deviation that leaves only a total absence odd.
 _MOVED = 0.35  # Octaves.
 # Where this many fields have come and gone of late, names are data: a new one must last before it is judged.
 _PASSING_FIELDS, _PROBATION = 3, 100 * WINDOW
@@ -231,17 +231,20 @@ class FieldWatcher:
 
     def adopt(self, columns: Columns) -> None:
         """Start from what a model knows of its fields, as one that was trained in Python has no profiles."""
-        for place in np.flatnonzero(usual_fields(columns.known)).tolist():
-            known = columns.known.fields[place]
-            if columns.known.rows - known["last"] > WINDOW:
-                continue
-            field = self._admit(columns.fields[place].name, known["hash"])
-            share = min(1.0, known["seen"] / (known["last"] - known["first"] + 1))
+        rows = columns.known.rows
+        if rows < WARM_WINDOWS * WINDOW:
+            return
+        for own, known, sketch in zip(columns.fields, columns.known.fields, columns.known.sketches, strict=True):
+            field = self._admit(own.name, known["hash"])
             presence, size = field["presence"], field["size"]
+            share = known["seen"] / max(WINDOW, rows - known["first"]) if rows - known["last"] < WINDOW else 0
             presence["windows"], presence["level"], presence["latest"] = WARM_WINDOWS, share, share
+            if not sketch.any():  # Version 1 did not count how often a field came.
+                presence["usual"] = _UNKNOWN_PRESENCE
             if known["usual_windows"] >= WARM_WINDOWS and not known["nominal"]:
                 size["level"] = size["latest"] = known["usual_exponent"] + 0.5
                 size["windows"], size["usual"] = WARM_WINDOWS, 1.0
+        self._profiles.now["count"] = WARM_WINDOWS * WINDOW
 
     def carry_over(self) -> None:
         self._groups = []

@@ -23,6 +23,7 @@ METRICS = {
     "goowe_lag_records": "Offsets of both inputs that are not yet committed.",
     "goowe_repartition_lag_records": "Offsets of the inputs that are not yet copied.",
     "goowe_checkpoint_timestamp_seconds": "When the last snapshot was taken or restored.",
+    "goowe_paused": "1 while learning is paused.",
     "goowe_alert": "1 for each open alert, and each field that it names.",
     "goowe_alerts_open": "Open alerts.",
     "goowe_alerts_raised_total": "Alerts raised.",
@@ -89,6 +90,7 @@ def _of_model(history: History) -> Iterator[Sample]:
     summary = history.summary
     counts, total, window = summary["join"], summary["quality"], summary["recent"]
     yield "goowe_checkpoint_timestamp_seconds", {}, summary["snapshot_time"]
+    yield "goowe_paused", {}, summary["control"]["paused"]
     yield from _of_alerts(summary)
     yield "goowe_label_feed_silent", {}, summary["label_feed"]["silent"]
     for side, noun, waiting in ("features", "rows", "rows_pending"), ("labels", "labels", "labels_waiting"):
