@@ -8,7 +8,7 @@ from tests.worker.harness import catch_up, dead_letters, send
 SHOWN = "fr\x1b[2Jaud"
 
 
-def test_status_tells_of_the_rare_class_dead_letters_misfits_and_silence(cluster):
+def test_status_tells_of_the_rare_class_dead_letters_alerts_and_silence(cluster):
     """Two models. The label feed dies half way, when the field `amount` is renamed too."""
     ensure_inputs(cluster, 2)
     chance, rows, labels = random.Random(1), [], []
@@ -34,5 +34,5 @@ def test_status_tells_of_the_rare_class_dead_letters_misfits_and_silence(cluster
     assert "  30  features  The value is not valid JSON" in said
     assert f"recall {total['quality']['rare_recall']:.2%}" in said
     assert f"closed: {total['join']['rows_in_silence']:,} rows" in said
-    assert "amount" in said and "has stopped coming" in said
+    assert "field_missing in model 1" in said and "'amounts' may be its new name" in said
     assert "\x1b" not in said

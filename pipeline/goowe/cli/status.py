@@ -21,7 +21,7 @@ _HEADINGS = (
     "Last label",
     "Snapshot",
 )
-_CAUSES_SHOWN, _CLEARED_SHOWN = 5, 3
+_CAUSES_SHOWN, _CLEARED_SHOWN, _FIELDS_SHOWN = 5, 3, 5
 _MEASURES = {
     "rare_precision": ("Precision of {}", "{:.2%}"),
     "rare_recall": ("Recall of {}", "{:.2%}"),
@@ -95,7 +95,12 @@ def _show_status(report: dict[str, Any]) -> None:
         _line("all", f"{total['workers']} worker(s)", total),
     ]
     _show_table(lines)
-    for line in (*_rare_class(total["quality"]), *_dead_letters(total["dead_letters"]), *_silence(total)):
+    for line in (
+        *_rare_class(total["quality"]),
+        *_decisions(total["decisions"]),
+        *_dead_letters(total["dead_letters"]),
+        *_silence(total),
+    ):
         click.echo(_printable(line))
     for line in (*_control(report["partitions"]), *report["hints"], *_alerts(report)):
         click.echo(_printable(line))
@@ -143,6 +148,21 @@ def _rare_class(quality: dict[str, Any]) -> Iterator[str]:
         precision, recall = (_shown(quality[key], "{:.2%}") for key in ("rare_precision", "rare_recall"))
         area = "" if quality["pr_auc"] is None else f", PR-AUC {quality['pr_auc']:.4f}"
         yield f"The rare class {name!r} ({share:.2%} of rows): precision {precision}, recall {recall}{area}."
+
+
+def _decisions(measures: dict[str, Any] | None) -> Iterator[str]:
+    if measures and measures["alert_class"] is not None:
+        precision, recall = (_shown(measures[key], "{:.2%}") for key in ("precision", "recall"))
+        budget = f", on a budget of {measures['budget']}" if measures["budget"] else ""
+        yield (
+            f"Rows flagged as {measures['alert_class']!r}: {measures['alerts']:,} of {measures['rows']:,}"
+            f"{budget}; precision {precision}, recall {recall}."
+        )
+    if measures and measures["importance"]:
+        shares = (
+            f"{name} {share:.0%}" for name, share in list(measures["importance"].items())[:_FIELDS_SHOWN]
+        )
+        yield f"Fields that matter: {', '.join(shares)}."
 
 
 def _dead_letters(letters: dict[str, Any]) -> Iterator[str]:

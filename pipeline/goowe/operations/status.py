@@ -13,13 +13,20 @@ from goowe.errors import GooweError
 from goowe.kafka.groups import committed_offsets, describe_group, owners
 from goowe.kafka.settings import Cluster
 from goowe.kafka.topics import Partition, end_offsets, partition_counts, partitions_of
+from goowe.quality.decisions import DecisionMeasures
 from goowe.quality.measures import Measures
 from goowe.task.hints import hints
 from goowe.task.summary import Summary
 
 _SUMMED = ("learned", "error_rises", "error_recoveries", "rows_with_fields_left_out")
 # With what stands for each before a model's first commit.
-_OF_A_MODEL: dict[str, Any] = {"learner": None, "fields": 0, "profiles": [], "class_profiles": [], "control": None}
+_OF_A_MODEL: dict[str, Any] = {
+    "learner": None,
+    "fields": 0,
+    "profiles": [],
+    "class_profiles": [],
+    "control": None,
+}
 
 
 def task_count(cluster: Cluster, admin: AdminClient) -> int:
@@ -102,6 +109,7 @@ def _figures(summaries: Sequence[dict[str, Any]]) -> dict[str, Any]:
         "quality": _pooled(summaries, "quality"),
         "recent": _pooled(summaries, "recent"),
         "join": dict(counts),
+        "decisions": _decisions(summaries),
         "paused": any(summary["control"]["paused"] for summary in summaries),
         "dead_letters": _dead_letters(summaries, counts),
         "label_feed_silent": any(summary["label_feed"]["silent"] for summary in summaries),
@@ -112,6 +120,12 @@ def _pooled(summaries: Sequence[dict[str, Any]], name: str) -> dict[str, Any]:
     measures = Measures.pooled([Measures.from_record(summary[name]) for summary in summaries])
     rare = {name: getattr(measures, name) for name in ("rare_class", "rare_precision", "rare_recall")}
     return measures.to_record() | rare
+
+
+def _decisions(summaries: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
+    records = filter(None, (summary.get("decisions") for summary in summaries))
+    whole = DecisionMeasures.pooled(list(map(DecisionMeasures.from_record, records)))
+    return None if whole is None else whole.to_record()
 
 
 def _dead_letters(summaries: Sequence[dict[str, Any]], counts: Counter[str]) -> dict[str, Any]:

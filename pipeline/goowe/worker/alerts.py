@@ -31,6 +31,7 @@ class WorkerAlerts:
         self._raised = Counter(
             {kind: n for kind, n in last.get("alerts_raised", {}).items() if kind in _KINDS}
         )
+        self._reports: list[Report] = []
         counts = task.join.counts
         self._rows, self._labels = counts["rows"], counts["labels"]
         self._record_seen_at = clock()
@@ -40,8 +41,8 @@ class WorkerAlerts:
     def open(self) -> list[Alert]:
         return [*self._task.alerts.open, *self._open.values()]
 
-    def review(self, trim_error: str | None) -> list[Report]:
-        """Call it after each step, and often between them. Returns the records for the metrics topic."""
+    def review(self, trim_error: str | None) -> bool:
+        """Call it after each step, and often between them. Returns whether there is news to commit."""
         now, counts, changed = self._clock(), self._task.join.counts, []
         if counts["labels"] != self._labels:
             self._label_seen_at = now
@@ -59,7 +60,13 @@ class WorkerAlerts:
             changed += self._raise("state_not_trimmed", message, "trimmed", "growing", now)
         elif trim_error is None:
             changed += self._clear("state_not_trimmed", now)
-        return [self._task.alerts.report(self._task.model, alert) for alert in changed]
+        self._reports += [self._task.alerts.report(self._task.model, alert) for alert in changed]
+        return bool(self._reports)
+
+    def take_reports(self) -> list[Report]:
+        """For the metrics topic."""
+        reports, self._reports = self._reports, []
+        return reports
 
     def _labels_have_stopped(self) -> bool:
         return any(alert.kind == "labels_stopped" for alert in self._task.alerts.open)

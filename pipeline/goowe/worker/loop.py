@@ -20,6 +20,7 @@ from goowe.model.changes import changeable
 from goowe.task.hints import hints
 from goowe.task.inputs import DeadLetter, MergedBatch, Output
 from goowe.task.summary import Summary
+from goowe.worker.alerts import WorkerAlerts, log_alerts
 from goowe.worker.context import Context
 from goowe.worker.copartition import Placement
 from goowe.worker.inbox import Inbox
@@ -58,6 +59,9 @@ class TaskLoop:
         self._snapshot_time = time.time()
         self._submitted: dict[Partition, int] = {}
         self._logged: set[str] = set()
+        self._alerts = WorkerAlerts(state.task, state.last_summary)
+        self.snapshots.trim_error = state.last_summary.get("trim_error")
+        log_alerts(state.number, (alert._asdict() for alert in self._alerts.open))
         context.watch.committed(state.number, self._summary(), None, state.task.model.learner.member_kinds)
 
     def _open_inbox(self) -> None:
@@ -79,6 +83,8 @@ class TaskLoop:
             self._submit([], self.state.position, group)
         if self._step(group) or self._waits.end_if_vain(self.state.task.settings.join_window):
             return 0
+        if self._alerts.review(self.snapshots.trim_error):
+            self._submit([], self.state.position, group)
         if self.committer.is_idle:
             self.inbox.on_done()
         return STEP_SECONDS if self.inbox.merger.waits_for_step else _IDLE_SECONDS
@@ -151,7 +157,7 @@ class TaskLoop:
         return dict(self.state.offsets.items() - self._submitted.items())
 
     def _summary(self) -> dict[str, Any]:
-        return self.state.summary(self._snapshot_time, self.snapshots.trim_error)
+        return self._alerts.added_to(self.state.summary(self._snapshot_time, self.snapshots.trim_error))
 
     def _submit(
         self,
@@ -163,7 +169,11 @@ class TaskLoop:
         then: Callable[[], object] = lambda: None,
     ) -> None:
         """Commit the records, and a journal entry that leads from `start` to where the task now stands."""
+        self._alerts.review(self.snapshots.trim_error)
         state, context, summary = self.state, self._context, self._summary()
+        if news := self._alerts.take_reports():
+            records = [*records, context.outputs.metrics(state.number, news)]
+        reports = [*(output.metrics if output else ()), *news]
         self._log_news(summary)
         entry = Entry.of(start, state.position, summary, step, 0 if output is None else output.digest)
         topic = context.options.cluster.topic("checkpoints")
@@ -175,6 +185,7 @@ class TaskLoop:
             if not self.committer.has_waiting:
                 self.inbox.on_done()
             then()
+            log_alerts(state.number, filter(None, (report["alert"] for report in reports)))
             context.watch.committed(state.number, summary, output, kinds)
 
         if context.failure is None:

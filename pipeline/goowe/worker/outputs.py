@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -46,8 +47,6 @@ class Outputs:
             for reported in output.weights
             for v in write_weights(self._writers["weights"], reported, kinds, partition)
         ]
-        reports = [report | {"partition": partition} for report in output.metrics]
-        metrics = self._writers["metrics"].write_dicts(reports) if reports else []
         whole, letters = self._predictions(partition, model, features, output), list(output.dead_letters)
         flagged = np.flatnonzero(() if output.alerts is None else output.alerts)
         predictions, unsent = self._fit("predictions", whole)
@@ -60,7 +59,7 @@ class Outputs:
             predictions,
             alerts,
             self._reports("weights", partition, weights),
-            self._reports("metrics", partition, metrics),
+            self.metrics(partition, output.metrics),
             self.dead_letters(partition, letters),
         ]
 
@@ -69,6 +68,10 @@ class Outputs:
         prefix, skip = self._writers["alerts"].prefix, len(self._writers["predictions"].prefix)
         values = [prefix + (predictions.values[at] or b"")[skip:] for at in flagged]
         return Outgoing(*self._place("alerts", partition), [predictions.keys[at] for at in flagged], values)
+
+    def metrics(self, partition: int, reports: list[dict[str, Any]]) -> Outgoing:
+        records = [report | {"partition": partition} for report in reports]
+        return self._reports("metrics", partition, self._writers["metrics"].write_dicts(records))
 
     def _fit(self, kind: str, predictions: Outgoing) -> tuple[Outgoing, list[int]]:
         """With keys cut where that makes them fit their topic, and without those that cannot, by index."""

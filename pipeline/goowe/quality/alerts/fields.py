@@ -44,6 +44,7 @@ class FieldWatcher:
         self._names: list[str] = []
         self._groups: list[_Group] = []
         self._passed: list[int] = []  # The rows at which the latest passing fields went.
+        self._options: RecordOptions | None = None
         self._rows = counting.Rows()
         own = self._profiles = Profiles()
         own.scatter, own.now = SCATTER, np.zeros(1, MOMENT)
@@ -95,6 +96,12 @@ class FieldWatcher:
         )
         rows.starts, rows.name, rows.written, rows.span, rows.names, rows.text = cells
         rows.kind, rows.number, rows.token = values
+        if options is not self._options and len(arrivals):
+            self._options = options
+            dropped = {
+                name for group in self._groups for name in group.members if not options.is_feature(name)
+            }
+            yield from self._release(arrivals.item(0), dropped, set())
         cell = 0
         while (cell := counting.count_rows(self._profiles, rows, cell)) != counting.DONE:
             if cell == counting.CHANGED:
@@ -139,16 +146,11 @@ class FieldWatcher:
             self._names[at] for name in GAUGES for at in np.flatnonzero(fields[name]["accepted"]).tolist()
         }
         self._settle_accepted()
-        for group in self._groups.copy():
-            members = group.members
-            gone = {name for name, kind in members.items() if not _stays(kind, troubles.get(name))}
-            if any(members[name] == "field_new" for name in gone - accepted):
-                self._passed = [*self._passed, self._count][-_PASSING_FIELDS:]
-            for name in gone:
-                del members[name]
-            if not members:
-                self._groups.remove(group)
-                yield Cleared(arrival, group.kind, group.named, "accepted" if gone & accepted else "ended")
+        kinds = {name: kind for group in self._groups for name, kind in group.members.items()}
+        gone = {name for name, kind in kinds.items() if not _stays(kind, troubles.get(name))}
+        if any(kinds[name] == "field_new" for name in gone - accepted):
+            self._passed = [*self._passed, self._count][-_PASSING_FIELDS:]
+        yield from self._release(arrival, gone, accepted)
         covered = {name for group in self._groups for name in group.members}
         new = sorted((trouble for name, trouble in troubles.items() if name not in covered), key=_gravity)
         members = {trouble.name: trouble.kind for trouble in new}
@@ -159,6 +161,15 @@ class FieldWatcher:
             alert = field_alert(self._profiles, self._names, new)
             self._groups.append(_Group(alert.kind, alert.fields, members))
             yield Raised(arrival, alert)
+
+    def _release(self, arrival: int, names: set[str], accepted: set[str]) -> Iterator[Cleared]:
+        for group in self._groups.copy():
+            gone = names & group.members.keys()
+            for name in gone:
+                del group.members[name]
+            if not group.members:
+                self._groups.remove(group)
+                yield Cleared(arrival, group.kind, group.named, "accepted" if gone & accepted else "ended")
 
     def _troubles(self, options: RecordOptions) -> dict[str, Trouble]:
         fields = self._fields
@@ -234,7 +245,9 @@ class FieldWatcher:
         rows = columns.known.rows
         if rows < WARM_WINDOWS * WINDOW:
             return
-        for own, known, sketch in zip(columns.fields, columns.known.fields, columns.known.sketches, strict=True):
+        for own, known, sketch in zip(
+            columns.fields, columns.known.fields, columns.known.sketches, strict=True
+        ):
             field = self._admit(own.name, known["hash"])
             presence, size = field["presence"], field["size"]
             share = known["seen"] / max(WINDOW, rows - known["first"]) if rows - known["last"] < WINDOW else 0

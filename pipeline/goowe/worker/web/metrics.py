@@ -44,6 +44,11 @@ METRICS = {
     "goowe_window_roc_auc": "ROC-AUC over the latest 1,000 labels, for two classes.",
     "goowe_window_pr_auc": "PR-AUC of the rarer of two classes over the latest 1,000 labels.",
     "goowe_drifts_total": "Shifts of the error.",
+    "goowe_decision_alerts_total": "Rows flagged as the --alert-class.",
+    "goowe_decision_labelled_alerts_total": "Flagged rows whose labels have come.",
+    "goowe_decision_true_alerts_total": "Flagged rows that were of the class.",
+    "goowe_decision_positives_total": "Labelled rows of the class, flagged or not.",
+    "goowe_decision_threshold": "The probability from which a row is now flagged.",
     "goowe_vote_ratio": "The share of the members' absolute weights that each kind has.",
 }
 _LONGEST_NAME = 200
@@ -111,6 +116,10 @@ def _of_model(history: History) -> Iterator[Sample]:
         yield f"goowe_window_{measure}", {}, window.get(measure)
     for direction, count in ("rose", summary["error_rises"]), ("fell", summary["error_recoveries"]):
         yield "goowe_drifts_total", {"direction": direction}, count
+    if (decisions := summary["decisions"]) and decisions["alert_class"] is not None:
+        for count in "alerts", "labelled_alerts", "true_alerts", "positives":
+            yield f"goowe_decision_{count}_total", {}, decisions[count]
+        yield "goowe_decision_threshold", {}, decisions["threshold"]
     for kind, share in history.shares_by_kind().items():
         yield "goowe_vote_ratio", {"kind": kind}, share
 
