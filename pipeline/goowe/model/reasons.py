@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from heapq import nlargest
 from typing import Any, TypedDict
 
 import numpy as np
@@ -21,7 +22,7 @@ from goowe.values.python import to_bytes
 
 MOST_REASONS = 3
 _MOST_WEIGHED = 12  # Fields of a row whose effects count toward their importance.
-_LEAST_EFFECT, _LEAST_SHARE = 0.01, 0.1  # In log-odds, and of the first reason's effect.
+_LEAST_EFFECT, _LEAST_SHARE = 0.001, 0.1  # In log-odds, and of the first reason's effect.
 _LONGEST_VALUE = 200  # Characters.
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DAYS = "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"
@@ -70,17 +71,16 @@ class Explainer(Watcher):
         return self.trigger.label if self._toward else int(answer.argmax())
 
     def note(self, row: int, effects: Effects) -> None:
-        source, values, names = int(self._raw.source[row]), effects.values, self._names
-        largest = (-np.abs(values)).argsort(kind="stable")[:_MOST_WEIGHED].tolist()
-        sizes = {names[at]: abs(values.item(at)) for at in reversed(largest) if values[at]}
-        # An alert is explained by what raised it.
-        leading = (-values).argsort(kind="stable").tolist() if self.trigger.verdict[0] else largest
-        leading = [at for at in leading[:MOST_REASONS] if values[at] > 0 or not self.trigger.verdict[0]]
-        least = max(_LEAST_EFFECT, _LEAST_SHARE * abs(values[leading[0]])) if leading else 0.0
-        self.reasons[source] = [
-            self._reason(source, at, effects) for at in leading if abs(values[at]) >= least
+        source, values = self._raw.source.item(row), effects.values.tolist()
+        largest = nlargest(_MOST_WEIGHED, range(len(values)), key=lambda at: abs(values[at]))
+        largest = [at for at in largest if abs(values[at]) >= _LEAST_EFFECT]
+        self.weighed.append({self._names[at]: abs(values[at]) for at in reversed(largest)})
+        if self.trigger.verdict[0]:  # An alert is explained by what raised it, if anything did.
+            largest = [at for at in largest if values[at] > 0] or largest
+        leading = [
+            at for at in largest[:MOST_REASONS] if abs(values[at] / values[largest[0]]) >= _LEAST_SHARE
         ]
-        self.weighed.append(sizes)
+        self.reasons[source] = [self._reason(source, at, effects) for at in leading]
 
     def _reason(self, row: int, column: int, effects: Effects) -> Reason:
         name, value = self._names[column], None

@@ -8,8 +8,8 @@ from goowe.learners.plus.events.fields import NONE
 from goowe.learners.plus.events.row import CHANGES, FIRST_CHANGE, FIRST_KEY_CODE, KEY_CODES
 from goowe.learners.plus.events.steps import TierState
 from goowe.learners.plus.explaining import shapley
+from goowe.learners.raw import TIME
 
-_ROWS_CODE, _GAP_CODE = 0, 1
 _FEW_LABELS, _KEPT_LABELS = 5, 16
 _UNITS = ("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1)
 
@@ -26,9 +26,11 @@ class Phrases:
     def of(self, place: int, aspect: int) -> str | None:
         key, kind = divmod(aspect, shapley.ASPECTS)
         places = [each for each in self._tier.fields.key_places[key].tolist() if each != NONE]
-        if not key or not places or not self._tier.row.keys[key]:
-            return None
         codes = self._tier.row.codes[FIRST_KEY_CODE + key * KEY_CODES :][:KEY_CODES].tolist()
+        if not key:
+            return self._amount(place, codes, "") if place in self._tier.fields.measures.tolist() else None
+        if not places or not self._tier.row.keys[key]:
+            return None
         others = " and ".join(self._name(each) for each in places if each != place)
         if kind == shapley.AMOUNT:
             return self._amount(place, codes, others)
@@ -64,11 +66,11 @@ class Phrases:
         return f"{total or 'none'} of its {count:,} labels {_were(total)} {name}"
 
     def _activity(self, codes: list[int]) -> str:
-        if not codes[_GAP_CODE]:
+        if not codes[shapley.GAP_CODE]:
             return "it has not been seen before"
-        rows = max(round(_unlog((codes[_ROWS_CODE] - 1) / 12.5)), 1)
+        rows = max(round(_unlog((codes[shapley.ROWS_CODE] - 1) / 12.5)), 1)
         seen = f"it has been seen {'once' if rows == 1 else f'{_roughly(rows)} times'}"
-        gap = _unlog((codes[_GAP_CODE] - 1) / 9.5)
+        gap = _unlog((codes[shapley.GAP_CODE] - 1) / 9.5)
         if not self._has_time:
             return f"{seen}, last {_roughly(max(round(gap), 1))} rows before"
         unit, length = next((each for each in _UNITS if gap >= 1.5 * each[1]), ("", 0))
@@ -77,11 +79,12 @@ class Phrases:
     def _amount(self, place: int, codes: list[int], of: str) -> str | None:
         measure = self._tier.fields.measures.tolist().index(place)
         code, own = codes[shapley.FIRST_AMOUNT_CODE + measure], self._tier.history.amounts[measure]
-        if not code or not own:
+        if not 1 < code < 255 or not own or self._tier.fields.kinds[place] == TIME:
             return None
         number = self._tier.fields.numbers[place]
         usual = number * _unlog(own - _unlog((code - 127.5) / 45)) / _unlog(own)
-        return f"{number:,.10g}, where about {float(f'{usual:.2g}'):,.10g} is usual for this {of}"
+        said = f"{number:,.10g}, where about {float(f'{usual:.2g}'):,.10g} is usual"
+        return f"{said} for this {of}" if of else said
 
     def _recent_amounts(self, codes: list[int]) -> str | None:
         if (place := self._tier.fields.measures[0]) == NONE or not codes[shapley.RECENT_CODE]:

@@ -4,6 +4,7 @@ A field brings its own value and all that the history says through it. Each of t
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from goowe.learners.plus.events.fields import MEASURES, NONE, Fields, find_key
 from goowe.learners.plus.events.replay import ROOM
@@ -23,6 +24,7 @@ from goowe.learners.plus.events.row import (
     PLACES,
     TERMS,
     WEEKDAY,
+    Row,
     mix,
 )
 from goowe.learners.plus.events.steps import TierState, score_row
@@ -33,7 +35,7 @@ TIME = PLACES  # The row's time counts as one more place.
 # An aspect is a key times ASPECTS, plus one of these. A field's own value is VALUE of key 0.
 VALUE, LABELS, ACTIVITY, AMOUNT, RECENT_AMOUNTS, CHANGE = range(6)
 ASPECTS = 6
-FIRST_AMOUNT_CODE, RECENT_CODE = 4, 6  # Among a key's codes.
+ROWS_CODE, GAP_CODE, FIRST_AMOUNT_CODE, RECENT_CODE = 0, 1, 4, 6  # Among a key's codes.
 
 _ORDERS = 4
 _CANDIDATES, _REACH = 8, 512  # For a row to compare with, and how many of the latest it is drawn from.
@@ -45,7 +47,6 @@ _ALL = -1
 class Shapley(Struct):
     slot: int  # Of the class that is explained.
     weights: Floats  # (MAX_CLASSES): from the logits, by slot, to its log-odds
-    effects: Floats  # (PLACES + 1)
 
     count: int  # Of the inputs that a field owns.
     inputs: Ints
@@ -59,7 +60,6 @@ class Shapley(Struct):
 
     def __init__(self) -> None:
         self.weights, self.answer = np.zeros((2, MAX_CLASSES))
-        self.effects = np.zeros(PLACES + 1)
         self.inputs, self.owners, self.aspects, self.served, self.nexts = np.zeros((5, _INPUTS), np.int64)
         self.firsts, self.order = np.zeros((2, PLACES + 1), np.int64)
 
@@ -79,10 +79,14 @@ def _own(shapley: Shapley, tier: TierState, number: int, place: int, aspect: int
 
 
 @inlined()
-def _place_of_key(fields: Fields, key: int) -> int:
-    """Of a pair, the field with fewer values: it is what the pair adds to the other's history."""
+def _place_of_key(fields: Fields, row: Row, key: int) -> int:
+    """Of a pair, the field with fewer values, if it tells some of the other's rows from the rest."""
     one, other = fields.key_places[2 * key], fields.key_places[2 * key + 1]
-    return other if min(one, other) >= 0 and fields.distinct[other] < fields.distinct[one] else one
+    if min(one, other) < 0:
+        return one
+    finer, coarser = (one, other) if fields.distinct[other] < fields.distinct[one] else (other, one)
+    alone, rows = find_key(fields, finer, NONE), row.codes[FIRST_KEY_CODE + ROWS_CODE :]
+    return finer if alone and rows[alone * KEY_CODES] == rows[key * KEY_CODES] else coarser
 
 
 @linked
@@ -90,7 +94,7 @@ def _share_out(shapley: Shapley, tier: TierState) -> None:
     """Give each input to a field. The history of the stream as a whole belongs to none."""
     fields, row, shapley.count = tier.fields, tier.row, 0
     for place in range(PLACES + 1):
-        shapley.firsts[place], shapley.effects[place] = NONE, 0.0
+        shapley.firsts[place] = NONE
     for part in HOUR, WEEKDAY:
         _own(shapley, tier, part, TIME if row.codes[part] else NONE, VALUE)
         _own(shapley, tier, _FIRST_TERM + part, TIME if row.codes[part] else NONE, VALUE)
@@ -101,7 +105,7 @@ def _share_out(shapley: Shapley, tier: TierState) -> None:
             _own(shapley, tier, FIRST_PLACE_CODE + place * PLACE_CODES + code, owner, aspect)
         _own(shapley, tier, _FIRST_TERM + FIRST_PLACE_TERM + place, owner, aspect)
     for key in range(row.key_count):
-        place, first = _place_of_key(fields, key) if key else NONE, key * ASPECTS
+        place, first = _place_of_key(fields, row, key) if key else NONE, key * ASPECTS
         for code in range(KEY_CODES):
             owner, aspect = place, first + (ACTIVITY if code < FIRST_AMOUNT_CODE else LABELS)
             if FIRST_AMOUNT_CODE <= code < FIRST_AMOUNT_CODE + MEASURES:
@@ -160,8 +164,8 @@ def _log_odds(shapley: Shapley, tier: TierState) -> float:
 
 
 @entry()
-def weigh_fields(shapley: Shapley, tier: TierState) -> None:
-    """Fill in the effects for the row that was served last. Its scores are lost."""
+def weigh_fields(shapley: Shapley, tier: TierState, effects: NDArray[np.float64]) -> None:
+    """Add to the effects, by column, those for the row that was served last. Its scores are lost."""
     _share_out(shapley, tier)
     order, count, whole = shapley.order, 0, _log_odds(shapley, tier)
     for place in range(PLACES + 1):
@@ -179,7 +183,9 @@ def weigh_fields(shapley: Shapley, tier: TierState) -> None:
             place = order[count - 1 - at if draw & 1 else at]
             _set(shapley, tier, place, other, _ALL)
             after = whole if at == count - 1 else _log_odds(shapley, tier)
-            shapley.effects[place] += (after - before) / _ORDERS
+            effects[tier.features if place == TIME else tier.fields.column[place]] += (
+                after - before
+            ) / _ORDERS
             before = after
 
 

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from itertools import accumulate
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from goowe.learners.plus.events.row import FIRST_TIER, HOUR
 from goowe.learners.plus.events.steps import TierState, take_steps
 from goowe.learners.plus.events.text import LONGEST
 from goowe.learners.plus.explaining.phrases import Phrases
-from goowe.learners.plus.explaining.shapley import TIME, Shapley, leading_aspect, weigh_fields
+from goowe.learners.plus.explaining.shapley import Shapley, leading_aspect, weigh_fields
 from goowe.learners.plus.explaining.words import Words, weigh_texts, weigh_words
 from goowe.learners.raw import SPAN_BITS, RawRows
 from goowe.native.structs import linked
@@ -20,6 +22,7 @@ _WITHOUT_SPACES = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\u
 _WORD = re.compile(f"[{_WITHOUT_SPACES}]{{1,2}}|[^\\s{_WITHOUT_SPACES}]{{1,40}}")
 _PUNCTUATION = ".,;:!?\"'()[]{}<>。、，"  # noqa: RUF001
 _MOST_WORDS, _LEAST_SHARE = 3, 0.25  # Of the leading word's effect, for another to be named.
+_SCRATCH = WeakKeyDictionary[TierState, tuple[Shapley, Words]]()
 
 
 @linked
@@ -31,18 +34,19 @@ class TierEffects(Effects):
     """Of the row that was served last, until the tier takes its next step."""
 
     def __init__(self, tier: TierState, raw: RawRows) -> None:
-        self._tier, self._raw, self._shapley, self._words = tier, raw, Shapley(), Words()
+        if tier not in _SCRATCH:
+            _SCRATCH[tier] = Shapley(), Words()
+        self._tier, self._raw, (self._shapley, self._words) = tier, raw, _SCRATCH[tier]
 
     def weigh(self, row: int, label: int, weights: Floats) -> float:
         """Find the effects. Returns the weight of the first tier, whose own are not among them."""
         tier, shapley, self._label = self._tier, self._shapley, label
+        shapley.weights[:] = 0.0
         shapley.slot, shapley.weights[tier.slot_of] = tier.slot_of[label], weights
         self.values, self._spans = np.zeros(tier.features + 1), np.zeros(tier.features, np.int64)
         if tier.row.word_count or tier.row.letter_count:
             weigh_texts(self._words, tier, self._raw, row, shapley.weights, self.values, self._spans)
-        weigh_fields(shapley, tier)
-        self.values[:-1] += np.where(tier.place_of == NONE, 0.0, shapley.effects[tier.place_of])
-        self.values[-1] = shapley.effects[TIME]
+        weigh_fields(shapley, tier, self.values)
         return float(tier.blend.weights[FIRST_TIER])
 
     def phrase(self, column: int, names: Sequence[str], classes: Sequence[str]) -> str | None:
@@ -62,8 +66,8 @@ class TierEffects(Effects):
         if not (words := list({word.lower(): word for word in stripped if word}.values())):
             return []
         encoded, added = [word.encode() for word in words], np.empty(len(words))
-        ends = np.cumsum(list(map(len, encoded)))
+        ends = np.array(list(accumulate(map(len, encoded))))
         weigh_words(self._words, self._tier, np.frombuffer(bytearray().join(encoded), np.uint8), ends, added)
-        moved = (sign * added).tolist()
+        moved = [sign * each for each in added.tolist()]
         leading = sorted(range(len(words)), key=moved.__getitem__, reverse=True)[:_MOST_WORDS]
         return [words[at] for at in sorted(leading) if moved[at] > max(_LEAST_SHARE * moved[leading[0]], 0)]
