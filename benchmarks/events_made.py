@@ -40,6 +40,19 @@ def ids(rows: int = 120_000) -> pa.Table:
     return pa.table({"a": a, "b": b, "c": c, "d": d, "e": e, "f": f, "label": label.astype(np.int64)})
 
 
+def clicks(rows: int = 100_000) -> pa.Table:
+    """Whole-number ids, and a class of about 0.3%. Channels go with apps, and busy addresses seldom buy."""
+    random = np.random.default_rng(9)
+    time, address = np.sort(random.integers(0, 3 * _DAY, rows)), _popular(random, 60_000, rows)
+    app, device, system = ((random.zipf(1.5, rows) - 1) % n for n in (300, 100, 130))
+    channel = (app * 37 + _popular(random, 9, rows) ** 2) % 170
+    spreads = (app, 1.6), (device, 0.6), (app * 999 + channel, 1.2), (device * 999 + system, 0.7)
+    log_odds = sum(_effects(random, *each) for each in spreads) + 0.25 * np.log1p(address)
+    label = _coin(random, log_odds - np.log(np.exp(log_odds).mean() / 0.003)).astype(np.int64)
+    address = random.permutation(400_000)[address]
+    return _timed(time, _HOUR, label, address=address, app=app, device=device, system=system, channel=channel)
+
+
 def conversions(rows: int = 100_000) -> pa.Table:
     """A purchase is known within a day or so, and its absence only after two to thirty days."""
     random = np.random.default_rng(6)
@@ -102,5 +115,5 @@ def tickets(rows: int = 30_000) -> pa.Table:
 
 
 MADE: dict[str, Callable[[], pa.Table]] = {
-    each.__name__: each for each in (ids, conversions, logins, tickets)
+    each.__name__: each for each in (ids, clicks, conversions, logins, tickets)
 }

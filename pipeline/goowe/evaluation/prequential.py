@@ -44,7 +44,7 @@ class Evaluation:
     """
 
     def __init__(self, model: Model, settings: TaskSettings | None = None) -> None:
-        warm_up(model.name, model.learner.settings)
+        warm_up(model.name, model.learner.settings, model.options)
         self.task = Task(model, settings or TaskSettings(weights_every=0), SpillingTable({}, Budget()))
         self.classes = SourceClasses(model.options.target, self.task.settings.classes)
         self.rows = self.labelled = self.correct = self.labels_sent = 0

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from goowe.errors import GooweError
 from goowe.features import encoding, places, profile
-from goowe.features.categories import category_text
+from goowe.features.categories import category_text, hidden, is_sentence
 from goowe.features.encoding import REVIEW_ROWS, Batch, encode_rows
 from goowe.features.fields import Column, Field, load_fields, save_fields
-from goowe.features.known import Known
+from goowe.features.known import OWN_CATEGORIES, Known
 from goowe.limits import MAX_FEATURES, MAX_NAME_BYTES
 from goowe.records.cells import HASH, LENGTH, Cells, dotted_name, span_text
 from goowe.records.decode import Decoded
@@ -43,8 +43,9 @@ class Encoded:
 class Columns:
     """A kernel encodes the rows and keeps the counts. It comes back here when a column is to come or go."""
 
-    def __init__(self, options: RecordOptions = DEFAULT_OPTIONS) -> None:
-        self.options = options
+    def __init__(self, options: RecordOptions = DEFAULT_OPTIONS, hides: bool = False) -> None:
+        """With `hides`, categories that are ids or free text are kept as their hashes alone."""
+        self.options, self._hides = options, hides
         self.known = Known()
         self.known.quick_places = places.QUICK_PLACES
         self.fields: list[Field] = []
@@ -118,7 +119,14 @@ class Columns:
         return self.known.log[:count].tolist()
 
     def name_category(self, field: int, code: int, text: str) -> None:
-        self.fields[field].categories[code : code + 1] = [text]
+        own, options = self.fields[field], self.options
+        if self._hides:
+            if code == len(own.categories) == OWN_CATEGORIES - 1:  # So many values are ids.
+                own.categories = list(map(hidden, own.categories))
+            is_full = max(code + 1, len(own.categories)) == OWN_CATEGORIES
+            if is_full or is_sentence(text) or options.is_id(own.name) or options.is_text(own.name):
+                text = hidden(text)
+        own.categories[code : code + 1] = [text]
 
     def _note_categories(self, cells: Cells, values: Values) -> None:
         for cell, field, code in self.new_categories():

@@ -49,7 +49,7 @@ class Model:
         self.name = name
         self.learner = create_learner(name, settings)
         self.options = options or RecordOptions()
-        self.columns = Columns(self.options)
+        self.columns = Columns(self.options, hides=self.learner.reads_raw)
         self.classes: list[str] = []
         self.rows = 0  # The next row's serial; whoever numbers the rows advances it.
         self.learned = 0

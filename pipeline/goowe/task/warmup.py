@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from goowe.model.model import Model
 from goowe.records.decode import features_from_arrow, labels_from_arrow
-from goowe.records.options import RecordOptions
+from goowe.records.options import DEFAULT_OPTIONS, RecordOptions
 from goowe.task.inputs import MergedBatch, SideRecords
 from goowe.task.settings import TaskSettings
 from goowe.task.task import Task
@@ -17,8 +17,13 @@ _ROWS = 1200  # Past the default chunk and the first report of quality.
 _EXPLAINED_ROWS = 48
 
 
-def warm_up(learner: str, settings: Mapping[str, Any]) -> None:
-    _take_rows(Task(Model(learner, settings), TaskSettings(), {}), _ROWS)
+def warm_up(learner: str, settings: Mapping[str, Any], options: RecordOptions = DEFAULT_OPTIONS) -> None:
+    """`options` may show that the stream is one of raw events, which take more kernels."""
+    of_events = options.time_field or options.time_column or options.id or options.text
+    _take_rows(
+        Task(Model(learner, settings, RecordOptions(id=("b",) if of_events else ())), TaskSettings(), {}),
+        _ROWS,
+    )
 
 
 def warm_up_decisions(model: Model, explains: bool) -> None:

@@ -33,7 +33,7 @@ class _OneSchema:
 
 
 def warm_up_worker(model: Model, outputs: Outputs) -> None:
-    warm_up(model.name, model.learner.settings)
+    warm_up(model.name, model.learner.settings, model.options)
     warm_up_columns(_OneSchema())
     task = Task(Model(model.name, model.learner.settings), TaskSettings(weights_every=1), {})
     decoder = Decoder(task.model.options, _OneSchema())

@@ -18,7 +18,7 @@ from goowe.learners.raw import LEARN, RawRows, learning_steps
 from goowe.learners.watching import StoppingLearner, Watcher
 from goowe.storage.arrays import NO_FEATURES
 
-_REVIEW = 4096  # Labels between two chances for a member of the event tier to sleep or wake.
+_REVIEW = 1024  # Labels between two chances for a member of the event tier to sleep or wake.
 
 
 class GoowePlus(StoppingLearner):

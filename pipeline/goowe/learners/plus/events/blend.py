@@ -19,6 +19,7 @@ class Blend(Struct, Stateful):
     classes: int
     learned: int
     awake: int  # A bit for each member.
+    textless: float  # The share of the recent rows that had no text.
     loss: float  # It fades as A does.
     weights: Floats  # (members)
     prior: Floats
@@ -35,6 +36,7 @@ class Blend(Struct, Stateful):
         return {
             "learned": counter(),
             "awake": counter(2**_SIZE - 1),
+            "textless": Field(low=0, high=2),
             "loss": Field(low=0),
             "weights": Field((_SIZE,)),
             "prior": Field((_SIZE,)),
@@ -109,6 +111,7 @@ def learn_blend(blend: Blend, row: Row, label: int, weight: float) -> None:
             weight * ((other == label) - shares[other]) / (2.0 * curvature + _OFFSET_RIDGE)
         )
     blend.learned += 1
+    blend.textless += ((row.word_count == 0) + TINY - blend.textless) / min(blend.learned, 2000)
     if blend.learned % _SOLVE_EVERY == 0:
         kept = 1.0 - _SOLVE_EVERY / min(_MEMORY, 200 + blend.learned // 2)
         blend.loss *= kept

@@ -5,6 +5,7 @@ import numpy as np
 from goowe.learners.plus.arithmetic import TINY
 from goowe.learners.plus.events.row import (
     CHANGES,
+    COPIES,
     FIRST_PLACE_CODE,
     FIRST_PLACE_TERM,
     HOUR,
@@ -18,6 +19,7 @@ from goowe.learners.plus.events.row import (
     as_term,
     mix,
     rate_code,
+    rough_log2,
     signed_log,
 )
 from goowe.learners.raw import ABSENT, CATEGORY, ID, NO_TIME, NUMBER, QUANTITY, TAG, TEXT, TIME
@@ -34,6 +36,7 @@ _FOUND_IDS = 8  # Keys that go to columns for their many values alone. The rest 
 _MEMORY = 8192.0
 _LARGEST = 1e30
 _RATES = 1 << 16
+_RECENT = 1 << 12
 _HOUR, _DAY = 3_600_000, 86_400_000
 
 
@@ -53,6 +56,7 @@ class Fields(Struct, Stateful):
     scale: Floats  # meaning.
     wordiness: Floats  # The mean count of words in a value.
     rates: Singles  # (_RATES, 2): a category's labels, and its hits
+    recent: Ints  # (_RECENT): a row's digest, with its count in the low byte
 
     key_count: int
     keys_made: int
@@ -74,6 +78,7 @@ class Fields(Struct, Stateful):
             "distinct": Field((PLACES,), 0, _CELLS, np.int64),
             **dict.fromkeys(("count", "fractions", "mean", "deviation", "centre", "scale", "wordiness"), far),
             "rates": Field((_RATES, 2), 0, dtype=np.float32),
+            "recent": Field((_RECENT,), -(2**63), 2**63, np.int64),
             "key_count": counter(KEYS, 1, 1),
             "keys_made": counter(),
             "key_places": Field((KEYS, 2), NONE, PLACES - 1, np.int64, NONE),
@@ -116,6 +121,12 @@ def _rate_of(fields: Fields, term: int) -> Singles:
     return fields.rates[2 * (term & _RATES - 1) :]
 
 
+@inlined()
+def _copies(fields: Fields, row: Row) -> int:
+    recent = fields.recent[row.digest >> 20 & _RECENT - 1]
+    return recent & 255 if recent >> 8 == row.digest >> 8 else 0
+
+
 @linked
 def read_fields(fields: Fields, row: Row, time: int, base_rate: float) -> None:
     """From the values in hand, fill in the row's own codes and terms, and its keys. It changes no state."""
@@ -125,10 +136,12 @@ def read_fields(fields: Fields, row: Row, time: int, base_rate: float) -> None:
         row.codes[HOUR], row.codes[WEEKDAY] = 1 + time % _DAY * 255 // _DAY, 20 + 32 * weekday
         row.terms[HOUR] = as_term(mix(-1, time % _DAY // _HOUR))
         row.terms[WEEKDAY] = as_term(mix(-2, weekday))
+    row.digest = 0
     for place in range(fields.places):
         if fields.column[place] == NONE:
             continue
         number, token, kind = fields.numbers[place], fields.tokens[place], fields.kinds[place]
+        row.digest += token * (2 * place + 1)
         codes, fields.numbers[place] = row.codes[FIRST_PLACE_CODE + PLACE_CODES * place :], np.nan
         kind = fields.kind[place] if kind == ABSENT else kind
         term = as_term(mix(place, token))
@@ -146,7 +159,7 @@ def read_fields(fields: Fields, row: Row, time: int, base_rate: float) -> None:
             if not is_discrete(fields, place):
                 term = as_term(mix(place, codes[0] >> 3))
         row.terms[FIRST_PLACE_TERM + place] = term
-    row.keys[0] = 1
+    row.keys[0], row.codes[COPIES] = 1, as_code(1.5 + 30.0 * rough_log2(1.0 + _copies(fields, row)))
     for key in range(1, fields.key_count):
         one, other = fields.key_places[2 * key], fields.key_places[2 * key + 1]
         first = fields.tokens[one] if one != NONE else 0
@@ -199,8 +212,9 @@ def _follow_scale(fields: Fields, place: int, number: float, rate: float) -> Non
 
 
 @linked
-def note_fields(fields: Fields) -> None:
+def note_fields(fields: Fields, row: Row) -> None:
     """Take the row in hand into the columns' profiles, and start the histories that they call for."""
+    fields.recent[row.digest >> 20 & _RECENT - 1] = row.digest & ~255 | min(_copies(fields, row) + 1, 255)
     for place in range(fields.places):
         token, number, kind = fields.tokens[place], fields.numbers[place], fields.kinds[place]
         if not token:
@@ -223,6 +237,9 @@ def note_fields(fields: Fields) -> None:
             if fields.key_count <= _FOUND_IDS or 0 < find_key(fields, NONE, NONE) <= _FOUND_IDS:
                 add_key(fields, place, NONE)
             _enlist(fields.watched, CHANGES, place)
+            # It may be an amount in cents. Amounts with fractions have had the first chance.
+            if kind == NUMBER and count > 1024 and fields.deviation[place] > 0.6 * abs(fields.mean[place]):
+                _enlist(fields.measures, MEASURES, place)
 
 
 @linked

@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 
     from goowe.learners.plus.events.tier import Tier
 
-MEMBERS = ("first-tier", "network", "boosted-trees", "sparse-linear", "words", "letters")
+MEMBERS = ("first-tier", "network", "boosted-trees", "sparse-linear", "pairs", "words", "letters")
 # Why the tier was opened. For the last, the first tier starts with all the weight.
 CLOSED, FOR_EVENTS, ON_TRIAL = range(3)
 
-_LONG_TEXT, _MANY_CODES, _LARGE, _STREAK, _LATE = 24, 32, 256, 64, 16
+_LONG_TEXT, _MANY_CODES, _LARGE, _STREAK = 24, 32, 100, 64
 _ALL_ROWS, _EVERY = 256, 251  # After the first rows, it looks at few.
 _ENOUGH_LABELS, _LONG_WAIT = 30, 200.0
 
@@ -31,7 +31,6 @@ class Gate(Struct, Stateful):
     labels: int  # Counted from the tier's opening on.
     late: int  # Whether any label has come after a later row.
     features: int
-    has_nominal: int
     is_nominal: Bytes
     streaks: Ints  # (features): whole numbers in a row
     counts: Floats  # (classes): labels, up to a limit
@@ -55,7 +54,7 @@ class Gate(Struct, Stateful):
         return {"tier": self.tier} if self.tier else {}
 
     def _prepare(self) -> None:
-        self.is_nominal, self.has_nominal = self.nominal.astype(np.uint8), int(self.nominal.any())
+        self.is_nominal = self.nominal.astype(np.uint8)
 
     def load(self, saved: Saved, nominal: "NDArray[np.bool_]", classes: int) -> None:
         self.tier = self._new_tier() if saved.count("opened", high=ON_TRIAL) else None
@@ -131,7 +130,7 @@ def watch(gate: Gate, raw: RawRows, begin: int, end: int) -> int:
             gate.delays[label] += (delay + 1e-9 - gate.delays[label]) / count
             uneven = count >= _ENOUGH_LABELS and gate.delays[label] > 1.5 * gate.delays[0] + _LONG_WAIT
             uneven |= count >= _ENOUGH_LABELS and gate.delays[0] > 1.5 * gate.delays[label] + _LONG_WAIT
-            why = ON_TRIAL if uneven or (gate.has_nominal and gate.delays[label] >= _LATE) else CLOSED
+            why = ON_TRIAL if uneven else CLOSED
         if why and not gate.opened:
             gate.opened = why
             return step + 1

@@ -67,7 +67,7 @@ class History(Struct, Stateful):
     def _fields(self) -> dict[str, Field]:
         entries = Axis("entries")
         return {
-            "hand": counter(self.most),
+            "hand": counter(),
             "wholes": Field((entries, WHOLES), -(2**63), 2**63, np.int64),
             "reals": Field((entries, REALS), -1e20, 1e20, np.float32, missing=True),
         }
@@ -85,11 +85,14 @@ class History(Struct, Stateful):
         return super()._pack() | {"wholes": self.wholes[:count], "reals": self.reals[:count]}
 
     def _check(self, arrays: Arrays, saved: Saved) -> None:
-        saved.require(len(arrays["wholes"]) <= self.most, "wholes")
         saved.require(~np.isnan(arrays["reals"][:, :RECENT]), "reals")
 
     def _prepare(self) -> None:
         self.found, self.amounts = np.zeros(KEYS, np.int64), np.zeros(MEASURES)
+        if len(self.wholes) > self.most:  # The budget is smaller than it was.
+            last_served = self.wholes[:, PACKED] >> _TOUCHED
+            kept = np.sort(np.lexsort((self.reals[:, ROWS], last_served))[-self.most :])
+            self.wholes, self.reals = self.wholes[kept], self.reals[kept]
         self.count = len(self.wholes)
         self.changed = np.ones(self.count, np.uint8)
         self._link()

@@ -1,5 +1,7 @@
 """A network of one hidden layer over the codes, with an embedding for each term, and a linear path."""
 
+from typing import Any
+
 import numpy as np
 
 from goowe.learners.plus.arithmetic import TINY
@@ -14,11 +16,11 @@ from goowe.learners.plus.events.row import (
     uniform,
 )
 from goowe.limits import MAX_CLASSES
-from goowe.native.simd import load_wide, maximum, multiply_add, square_root, store, total, where
-from goowe.native.structs import Floats, Struct, inlined, linked
+from goowe.native.singles import LANES, add_scaled, aligned, dot, load, store, zeros
+from goowe.native.structs import Floats, Singles, Struct, inlined, linked
 from goowe.storage.arrays import CLASSES, Field, Stateful, counter
 
-UNITS = 32
+UNITS, _STRAIGHT = LANES, 8
 _EMBEDDINGS = 1 << 13
 _AVERAGE_EVERY = 16
 _AVERAGING = 0.01
@@ -37,18 +39,19 @@ class Network(Struct, Stateful):
     classes: int
     steps: int
     started: int  # Inputs whose weights have been drawn.
-    weights: Floats  # (1 + CODES + classes, UNITS): the biases, each input's weights, each class's
-    average: Floats
+    weights: Singles  # (1 + CODES + classes, UNITS): the biases, each input's weights, each class's
+    average: Singles
     offsets: Floats
     unit_squares: Floats  # (UNITS): running sums of squared gradients, which set the steps
     class_squares: Floats
-    embeddings: Floats  # (_EMBEDDINGS, UNITS)
+    embeddings: Singles  # (_EMBEDDINGS, UNITS)
     embedding_squares: Floats
 
-    values: Floats  # (1 + CODES)
+    values: Singles  # (1 + CODES)
     terms: Shorts
-    hidden: Floats
-    back: Floats
+    hidden: Singles
+    back: Singles
+    floor: Singles  # It keeps decayed weights from becoming slow subnormals.
     logits: Floats
     shares: Floats
 
@@ -59,52 +62,43 @@ class Network(Struct, Stateful):
         return {
             "steps": counter(),
             "started": counter(1 + CODES),
-            "weights": Field((CLASSES._replace(before=1 + CODES), UNITS)),
-            "average": Field((CLASSES._replace(before=1 + CODES), UNITS)),
+            "weights": Field((CLASSES._replace(before=1 + CODES), UNITS), dtype=np.float32),
+            "average": Field((CLASSES._replace(before=1 + CODES), UNITS), dtype=np.float32),
             "offsets": Field((CLASSES,)),
             "unit_squares": Field((UNITS,), 0),
             "class_squares": Field((CLASSES,), 0),
-            "embeddings": Field((_EMBEDDINGS, UNITS)),
+            "embeddings": Field((_EMBEDDINGS, UNITS), dtype=np.float32),
             "embedding_squares": Field((_EMBEDDINGS,), 0),
         }
 
     def _prepare(self) -> None:
-        self.values, self.terms = np.zeros(1 + CODES), np.zeros(TERMS, np.uint16)
-        self.hidden, self.back = np.zeros((2, UNITS))
+        self.values, self.terms = np.zeros(1 + CODES, np.float32), np.zeros(TERMS, np.uint16)
+        self.hidden, self.back, self.floor = aligned(np.full((3, UNITS), 1e-20, np.float32))
+        self.weights, self.average, self.embeddings = map(
+            aligned, (self.weights, self.average, self.embeddings)
+        )
         self.logits, self.shares = np.zeros((2, MAX_CLASSES))
 
 
 @linked
-def _forward(net: Network, replay: Replay, weights: Floats, codes: Bytes, terms: Shorts, out: Floats) -> None:
-    a, b, c, d = load_wide(weights, 0), load_wide(weights, 8), load_wide(weights, 16), load_wide(weights, 24)
-    net.values[0] = 1.0
-    for at in range(1, net.started):
-        code, row = replay.inputs[at - 1], weights[at * UNITS :]
-        value = min(max((codes[code] - replay.mean[code]) * replay.factor[code], -6.0), 6.0) * (
-            codes[code] > 0
-        )
-        net.values[at] = value
-        a, b = multiply_add(load_wide(row, 0), value, a), multiply_add(load_wide(row, 8), value, b)
-        c, d = multiply_add(load_wide(row, 16), value, c), multiply_add(load_wide(row, 24), value, d)
+def _forward(
+    net: Network, replay: Replay, weights: Singles, codes: Bytes, terms: Shorts, out: Floats
+) -> None:
+    embedded, sums, hidden = zeros(), load(weights), net.hidden
     for at in range(replay.term_width):
         if terms[at]:
-            row = net.embeddings[terms[at] % _EMBEDDINGS * UNITS :]
-            a, b, c, d = (
-                a + load_wide(row, 0),
-                b + load_wide(row, 8),
-                c + load_wide(row, 16),
-                d + load_wide(row, 24),
-            )
-    hidden = net.hidden
-    store(hidden, 0, a)
-    store(hidden, 8, maximum(b, 0.0))
-    store(hidden, 16, maximum(c, 0.0))
-    store(hidden, 24, maximum(d, 0.0))
-    b, c, d = load_wide(hidden, 8), load_wide(hidden, 16), load_wide(hidden, 24)
+            embedded = add_scaled(embedded, load(net.embeddings[terms[at] % _EMBEDDINGS * UNITS :]), 1.0)
+    net.values[0] = 1.0
+    for at in range(1, net.started):
+        code = replay.inputs[at - 1]
+        value = min(max((codes[code] - replay.mean[code]) * replay.factor[code], -6.0), 6.0)
+        net.values[at] = value * (codes[code] > 0)
+        sums = add_scaled(sums, load(weights[at * UNITS :]), net.values[at])
+    store(hidden, add_scaled(sums, embedded, 1.0))
+    for unit in range(_STRAIGHT, UNITS):
+        hidden[unit] = max(hidden[unit], np.float32(0.0))
     for label in range(net.classes):
-        row = weights[(1 + CODES + label) * UNITS :]
-        sums = a * load_wide(row, 0) + b * load_wide(row, 8) + c * load_wide(row, 16) + d * load_wide(row, 24)
-        out[label] = net.offsets[label] + total(sums)
+        out[label] = net.offsets[label] + dot(load(hidden), load(weights[(1 + CODES + label) * UNITS :]))
     normalise(out, net.shares, net.classes)
 
 
@@ -116,58 +110,62 @@ def score_network(net: Network, replay: Replay, row: Row, out: Floats) -> None:
 
 
 @inlined()
-def _add(row: Floats, change: Floats, factor: float) -> None:
-    for unit in range(0, UNITS, 8):
-        store(row, unit, multiply_add(load_wide(change, unit), factor, load_wide(row, unit)))
+def _add(row: Singles, change: Any, factor: float) -> None:
+    store(row, add_scaled(load(row), change, factor))
+
+
+@inlined()
+def _start_inputs(net: Network, replay: Replay) -> None:
+    while net.started <= replay.input_count:
+        for cell in range(net.started * UNITS, (net.started + 1) * UNITS):
+            weight = (uniform(net.seed, cell) - 0.5) * (0.15 if net.steps < 500 else 0.02)
+            net.weights[cell] = net.average[cell] = weight
+        net.started += 1
+
+
+@inlined()
+def _average(net: Network, first: int, count: int) -> None:
+    rate = max(min(8.0 * _AVERAGE_EVERY / net.steps, 1.0), _AVERAGING)
+    for cell in range(first * UNITS, (first + count) * UNITS, UNITS):
+        mean, weight = load(net.average[cell:]), load(net.weights[cell:])
+        store(net.average[cell:], add_scaled(mean, add_scaled(weight, mean, -1.0), rate))
+        store(net.weights[cell:], add_scaled(load(net.floor), weight, 1.0 - _DECAY))
 
 
 @linked
 def learn_network(net: Network, replay: Replay, at: int, fresh: int) -> None:
     """One step on the kept row `at`. Embeddings learn only a `fresh` row, or they would know it by heart."""
-    weights, back, hidden = net.weights, net.back, net.hidden
-    while net.started <= replay.input_count:
-        for cell in range(net.started * UNITS, (net.started + 1) * UNITS):
-            weights[cell] = net.average[cell] = (uniform(net.seed, cell) - 0.5) * (
-                0.15 if net.steps < 500 else 0.02
-            )
-        net.started += 1
-    terms = replay.terms[at * replay.term_width :]
+    weights, back, hidden, terms = net.weights, net.back, net.hidden, replay.terms[at * replay.term_width :]
+    _start_inputs(net, replay)
     _forward(net, replay, weights, replay.codes[at * replay.width :], terms, net.logits)
     net.shares[replay.labels[at]] -= 1.0
-    for unit in range(UNITS):
-        back[unit] = 0.0
+    store(back, zeros())
     for label in range(net.classes):
         error, row = net.shares[label] * replay.weights[at], weights[(1 + CODES + label) * UNITS :]
         if not net.class_squares[label]:
             for unit in range(UNITS):
                 row[unit] = (uniform(net.seed, -label * UNITS - unit - 1) - 0.5) * 0.5
         net.class_squares[label] = squares = net.class_squares[label] * _FORGETTING + error * error + TINY
-        _add(back, row, error)
+        _add(back, load(row), error)
         step = -error / np.sqrt(squares + 1.0)
-        _add(row, hidden, step * _RATE)
+        _add(row, load(hidden), step * _RATE)
         net.offsets[label] += step * _OFFSET_RATE
-    size = 0.0
-    for unit in range(0, UNITS, 8):
-        slope = load_wide(back, unit)
-        if unit:
-            slope = where(load_wide(hidden, unit) > 0.0, slope, 0.0)
-        store(back, unit, slope)
-        size += total(slope * slope)
-        sums = multiply_add(load_wide(net.unit_squares, unit), _FORGETTING, slope * slope + TINY)
-        store(net.unit_squares, unit, sums)
-        store(hidden, unit, slope * -_RATE / square_root(sums + 0.1))
+    for unit in range(_STRAIGHT, UNITS):
+        back[unit] = back[unit] if hidden[unit] > 0.0 else np.float32(0.0)
+    for unit in range(UNITS):
+        slope = np.float64(back[unit])
+        net.unit_squares[unit] = squares = net.unit_squares[unit] * _FORGETTING + slope * slope + TINY
+        hidden[unit] = slope * -_RATE / np.sqrt(squares + 0.1)
+    steps, slopes = load(hidden), load(back)
     for index in range(net.started):
-        _add(weights[index * UNITS :], hidden, net.values[index])
+        _add(weights[index * UNITS :], steps, net.values[index])
+    size = dot(slopes, slopes)
     for index in range(replay.term_width if fresh else 0):
         if terms[index]:
             cell = terms[index] % _EMBEDDINGS
             net.embedding_squares[cell] = squares = net.embedding_squares[cell] * _EMBEDDING_FORGETTING + size
-            _add(net.embeddings[cell * UNITS :], back, -_EMBEDDING_RATE / np.sqrt(squares + 1.0))
+            _add(net.embeddings[cell * UNITS :], slopes, -_EMBEDDING_RATE / np.sqrt(squares + 1.0))
     net.steps += 1
     if net.steps % _AVERAGE_EVERY == 0:
-        rate = max(min(8.0 * _AVERAGE_EVERY / net.steps, 1.0), _AVERAGING)
-        for first, count in (0, net.started), (1 + CODES, net.classes):
-            for cell in range(first * UNITS, (first + count) * UNITS, 8):
-                mean, weight = load_wide(net.average, cell), load_wide(weights, cell)
-                store(net.average, cell, multiply_add(weight - mean, rate, mean))
-                store(weights, cell, weight * (1.0 - _DECAY) + 1e-20)
+        _average(net, 0, net.started)
+        _average(net, 1 + CODES, net.classes)

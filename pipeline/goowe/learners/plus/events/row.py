@@ -16,14 +16,14 @@ from goowe.native.structs import Floats, Ints, SmallInts, Struct, inlined, linke
 
 Shorts = Annotated[NDArray[np.uint16], np.dtype(np.uint16)]
 
-FIRST_TIER, NETWORK, BOOSTED, LINEAR, WORDS, LETTERS = range(len(MEMBERS))
+FIRST_TIER, NETWORK, BOOSTED, LINEAR, PAIRS, WORDS, LETTERS = range(len(MEMBERS))
 MEMBER_COUNT = len(MEMBERS)
 
 KEYS = 14  # Ids and pairs that have a history. Key 0 is the stream itself.
 PLACES = 128  # Columns that this tier reads.
 
 # A code is a number from 1 to 255, or 0 where it is missing.
-HOUR, WEEKDAY = range(2)
+HOUR, WEEKDAY, COPIES = range(3)  # The last counts recent rows with the very same values.
 FIRST_CHANGE, CHANGES, CHANGING_KEYS = 4, 6, 2
 FIRST_KEY_CODE, KEY_CODES = 16, 16
 FIRST_PLACE_CODE, PLACE_CODES = FIRST_KEY_CODE + KEYS * KEY_CODES, 2
@@ -51,6 +51,7 @@ class Row(Struct):
     voters: int  # A bit for each member that scored it.
     word_count: int
     letter_count: int
+    digest: int  # A hash of its values. A memo does not hold it.
     keys: Ints  # (KEYS): 0 where the id is missing
     codes: Bytes
     terms: SmallInts

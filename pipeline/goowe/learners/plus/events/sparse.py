@@ -4,6 +4,7 @@ import numpy as np
 
 from goowe.learners.plus.events.row import MOST_TEXT_TERMS, normalise, rough_log2, uniform
 from goowe.limits import MAX_CLASSES
+from goowe.native.singles import LANES, add_scaled, load, store, zeros
 from goowe.native.structs import Floats, Ints, Singles, SmallInts, Struct, inlined, linked
 from goowe.storage.archive import Arrays
 from goowe.storage.arrays import MOST_ROWS, Axis, Field, Saved, Stateful, counter, enlarged
@@ -11,6 +12,7 @@ from goowe.storage.arrays import MOST_ROWS, Axis, Field, Saved, Stateful, counte
 _SLOTS = 1 << 18
 _KEPT_TERMS, _KEPT_ROWS = 1 << 20, 1 << 14
 _FORGETTING = 1 - 1e-4
+_EASY = 0.03  # A row with a smaller error is not replayed, and brings no replays.
 _FAINT = 0.35  # The worth of a term whose count is 0.
 
 
@@ -32,6 +34,7 @@ class Sparse(Struct, Stateful):
     weights: Singles  # (mask + 1 + MAX_CLASSES)
     slots: Singles  # (_SLOTS, 2): the rows that had the term, and the sum of its squared gradients
     offsets: Floats
+    kept: int  # Rows so far.
     kept_count: int  # Terms so far.
     kept_terms: SmallInts
     kept_rows: Ints  # (_KEPT_ROWS, 3): first term, count of terms, label
@@ -54,6 +57,7 @@ class Sparse(Struct, Stateful):
             "weights": Field((Axis("weights"),), dtype=np.float32),
             "slots": Field((Axis("slots"), 2), 0, dtype=np.float32),
             "offsets": Field((MAX_CLASSES,)),
+            "kept": counter(),
             "kept_count": counter(),
             "kept_terms": Field((Axis("terms"),), dtype=np.int32),
             "kept_rows": Field((Axis("rows"), 3), 0, MOST_ROWS, np.int64),
@@ -106,19 +110,20 @@ def score_sparse(model: Sparse, terms: SmallInts, count: int, classes: int, out:
         rarity, times = max(most - rough_log2(_slot(model, terms[at])[0] + 1.0), 0.5), terms[at] & 7
         model.values[at] = value = rarity * (1.0 + model.count_gain * rough_log2(times) if times else _FAINT)
         length += value * value
-    scale, padded = 1.0 / np.sqrt(length), classes + 15 & -16
-    for label in range(padded):
-        sums[label] = 0.0
-    first = second = 0.0
+    scale = 1.0 / np.sqrt(length)
     for at in range(count):
-        weights, model.values[at] = weights_of(model, terms[at]), model.values[at] * scale
-        single = model.values[at]
-        if classes == 2:
-            first, second = first + weights[0] * single, second + weights[1] * single
-        else:
-            for label in range(padded):
-                sums[label] += weights[label] * single
-    sums[0], sums[1] = sums[0] + first, sums[1] + second
+        model.values[at] *= scale
+    if classes == 2:
+        first = second = 0.0
+        for at in range(count):
+            weights = weights_of(model, terms[at])
+            first, second = first + weights[0] * model.values[at], second + weights[1] * model.values[at]
+        sums[0], sums[1] = first, second
+    for label in range(0, classes if classes != 2 else 0, LANES):
+        some = zeros()
+        for at in range(count):
+            some = add_scaled(some, load(weights_of(model, terms[at])[label:]), model.values[at])
+        store(sums[label:], some)
     for label in range(classes):
         out[label] = sums[label] + model.offsets[label]
     normalise(out, model.shares, classes)
@@ -147,15 +152,16 @@ def learn_sparse(model: Sparse, terms: SmallInts, count: int, classes: int, labe
         _slot(model, terms[at])[0] += 1.0
     model.learned += 1
     _descend(model, terms, count, classes, label)
-    if not model.replays:
+    if not model.replays or -model.shares[label] < _EASY:
         return
-    start, row = model.kept_count, model.kept_rows[model.learned % _KEPT_ROWS * 3 :]
+    start, row = model.kept_count, model.kept_rows[model.kept % _KEPT_ROWS * 3 :]
     for at in range(count):
         model.kept_terms[start % _KEPT_TERMS + at] = terms[at]
     row[0], row[1], row[2], model.kept_count = start, count, label, start + count
-    reach = min(model.learned, _KEPT_ROWS, _KEPT_TERMS * model.learned // model.kept_count)
+    model.kept += 1
+    reach = min(model.kept, _KEPT_ROWS, _KEPT_TERMS * model.kept // max(model.kept_count, 1))
     for replay in range(model.replays):
         back = int(uniform(model.seed + replay, model.learned) * reach)
-        row = model.kept_rows[(model.learned - back) % _KEPT_ROWS * 3 :]
+        row = model.kept_rows[(model.kept - 1 - back) % _KEPT_ROWS * 3 :]
         if row[0] > model.kept_count + MOST_TEXT_TERMS - _KEPT_TERMS:
             _descend(model, model.kept_terms[row[0] % _KEPT_TERMS :], row[1], classes, row[2])

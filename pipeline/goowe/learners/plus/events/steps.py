@@ -8,6 +8,7 @@ from goowe.learners.plus.events.boosting import Boosting, learn_boosting, score_
 from goowe.learners.plus.events.fields import NONE, Fields, is_text, learn_rates, note_fields, read_fields
 from goowe.learners.plus.events.history import History, describe_history, note_label, note_row
 from goowe.learners.plus.events.network import Network, learn_network, score_network
+from goowe.learners.plus.events.pairs import Pairs, learn_pairs, score_pairs
 from goowe.learners.plus.events.replay import ROOM, Replay, keep
 from goowe.learners.plus.events.row import (
     BOOSTED,
@@ -20,6 +21,7 @@ from goowe.learners.plus.events.row import (
     LINEAR,
     MEMBER_COUNT,
     NETWORK,
+    PAIRS,
     WORDS,
     Row,
     as_term,
@@ -66,6 +68,7 @@ class TierState(Struct):
     network: Network
     boosting: Boosting
     linear: Sparse
+    pairs: Pairs
     words: Sparse
     letters: Sparse
     blend: Blend
@@ -75,6 +78,7 @@ class TierState(Struct):
     classes: int
     places: int
     turns: Ints
+    muted: int  # A bit for each member.
     slots: int
     slot_of: Ints  # (classes)
     place_of: Ints  # (features): NONE past the last place
@@ -167,6 +171,8 @@ def score_row(tier: TierState, answer: Floats) -> None:
         score_boosting(tier.boosting, row, scores[BOOSTED * MAX_CLASSES :])
     if row.voters >> LINEAR & 1:
         score_sparse(tier.linear, tier.terms, _linear_terms(tier), slots, scores[LINEAR * MAX_CLASSES :])
+    if row.voters >> PAIRS & 1:
+        score_pairs(tier.pairs, tier.fields, row, slots, scores[PAIRS * MAX_CLASSES :])
     if row.voters >> WORDS & 1:
         score_sparse(tier.words, row.words, row.word_count, slots, scores[WORDS * MAX_CLASSES :])
     if row.voters >> LETTERS & 1:
@@ -194,7 +200,7 @@ def _serve(tier: TierState, raw: RawRows, at: int, in_stream: int) -> None:
     tier.answered += 1
     if in_stream:
         note_row(tier.history, tier.fields, row)
-        note_fields(tier.fields)
+        note_fields(tier.fields, row)
         tier.rows += 1
         raw.memo_bounds[2 * source] = raw.memo_end
         raw.memo_end += write_memo(row, raw.memos[raw.memo_end :])
@@ -227,6 +233,8 @@ def _learn(tier: TierState, slot: int) -> None:
         learn_sparse(tier.letters, row.letters, row.letter_count, tier.slots, slot)
     if awake >> LINEAR & 1:
         learn_sparse(tier.linear, tier.terms, _linear_terms(tier), tier.slots, slot)
+    if awake >> PAIRS & 1:
+        learn_pairs(tier.pairs, tier.fields, row, tier.slots, slot)
     if uniform(tier.seed, tier.learned) >= chance:
         return
     at = keep(replay, row, slot, hit, 1.0 / chance)

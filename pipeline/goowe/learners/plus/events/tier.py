@@ -1,16 +1,18 @@
-"""The event tier's state: how it widens, is saved, and lets members sleep that add nothing."""
+"""The event tier's state: how it starts, widens and is saved."""
 
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
+from goowe.learners.plus.events import sleep
 from goowe.learners.plus.events.blend import Blend, solve
 from goowe.learners.plus.events.boosting import Boosting, add_up_all
 from goowe.learners.plus.events.fields import NONE, Fields
 from goowe.learners.plus.events.gate import MEMBERS
 from goowe.learners.plus.events.history import History
 from goowe.learners.plus.events.network import Network
+from goowe.learners.plus.events.pairs import Pairs
 from goowe.learners.plus.events.replay import Replay
 from goowe.learners.plus.events.row import (
     BOOSTED,
@@ -22,7 +24,6 @@ from goowe.learners.plus.events.row import (
     MOST_TEXT_TERMS,
     PLACES,
     TERMS,
-    WORDS,
     Row,
 )
 from goowe.learners.plus.events.scout import Scout
@@ -35,16 +36,13 @@ from goowe.limits import MAX_CLASSES
 from goowe.storage.archive import Arrays
 from goowe.storage.arrays import CLASSES, MOST_ROWS, NO_FEATURES, Field, Saved, Stateful, counter
 
-_PRIOR = np.array([0.1, 0.3, 0.35, 0.25, 0.6, 0.6])
-_PRIOR_ON_TRIAL = np.array([0.85, 0.05, 0.05, 0.05, 0.6, 0.6])
-_TRIAL = 16_384  # Labels for which a member is awake before it is judged.
-_SLEEP = 8 * _TRIAL
-_LEAST_WORTH = 0.0005  # The share of the loss that a member must save.
+_PRIOR = np.array([0.1, 0.25, 0.3, 0.15, 0.2, 0.6, 0.6])
+_PRIOR_ON_TRIAL = np.array([0.5, 0.1, 0.15, 0.1, 0.15, 0.6, 0.6])
 
 
 class Tier(Stateful):
     def __init__(self, history_mb: float, muted: set[str], seed: int) -> None:
-        self._muted = np.array([member in muted for member in MEMBERS])
+        self._muted = sum(1 << number for number, member in enumerate(MEMBERS) if member in muted)
         self.state = state = TierState()
         state.seed = seed = seed % 2**31 * 64
         state.fields, state.history, state.replay, state.scout = (
@@ -54,7 +52,7 @@ class Tier(Stateful):
             Scout(),
         )
         state.network, state.boosting, state.blend = Network(seed + 8), Boosting(seed + 16), Blend()
-        state.linear = Sparse(seed, is_text=False)
+        state.linear, state.pairs = Sparse(seed, is_text=False), Pairs()
         state.words, state.letters = Sparse(seed + 24, True, 1.0), Sparse(seed + 32, True, 0.5)
         state.row, state.tokeniser, state.terms = Row(), Tokeniser(), np.zeros(TERMS + KEYS + CODES, np.int32)
 
@@ -72,6 +70,7 @@ class Tier(Stateful):
     def _fields(self) -> dict[str, Field]:
         return {
             **dict.fromkeys(("rows", "learned", "labels_before"), counter()),
+            "muted": counter(2**MEMBER_COUNT - 1),
             "slots": counter(MAX_CLASSES),
             "places": counter(PLACES),
             "usual": counter(MAX_CLASSES - 1),
@@ -116,7 +115,8 @@ class Tier(Stateful):
         if slots > state.slots:
             for part in state.network, state.boosting, state.blend:
                 part.widen(NO_FEATURES, slots)
-            add_up_all(state.boosting, state.replay)
+            if state.blend.awake >> BOOSTED & 1:
+                add_up_all(state.boosting, state.replay)
         state.places, state.slots = places, slots
         self._become({}, nominal, classes)
 
@@ -145,6 +145,13 @@ class Tier(Stateful):
         saved.require(state.boosting.splits[:, :, 0] < state.replay.width, "boosting.splits")
         self._become(arrays, nominal, classes)
         add_up_all(state.boosting, state.replay)
+        if changed := [member for member in range(MEMBER_COUNT) if (state.muted ^ self._muted) >> member & 1]:
+            state.muted = self._muted
+            woken = (
+                [FIRST_TIER] if not state.blend.awake >> FIRST_TIER & 1 else []
+            )  # It may be all that is left.
+            sleep.wake(state, woken + [member for member in changed if not state.muted >> member & 1])
+            sleep.put_to_sleep(state, [member for member in changed if state.muted >> member & 1])
 
     def _prepare(self) -> None:
         state, column = self.state, self.state.fields.column
@@ -160,7 +167,7 @@ class Tier(Stateful):
 
     def start(self, on_trial: bool, labels: int) -> None:
         blend = self.state.blend
-        blend.awake = sum(1 << member for member in np.flatnonzero(~self._muted).tolist())
+        blend.awake, self.state.muted = 2**MEMBER_COUNT - 1 & ~self._muted, self._muted
         blend.prior[:] = _PRIOR_ON_TRIAL if on_trial else _PRIOR
         self.state.labels_before = labels
         solve(blend)
@@ -184,30 +191,4 @@ class Tier(Stateful):
             begin = take(state, raw, begin, end, len(raw.memos) - size - 2 * MOST_TEXT_TERMS)
 
     def review(self) -> None:
-        """Wake the members that have slept long enough, or else let the one sleep that is worth least."""
-        state, blend = self.state, self.state.blend
-        awake, since = blend.awake >> np.arange(MEMBER_COUNT) & 1 == 1, state.learned - state.turns
-        if len(rested := np.flatnonzero(~awake & ~self._muted & (since >= _SLEEP))):
-            for member in rested.tolist():
-                blend.awake |= 1 << member
-                blend.a[member] = blend.a[:, member] = blend.d[member] = blend.prior[member] = 0.0
-                state.turns[member] = state.learned
-            if BOOSTED in rested:
-                add_up_all(state.boosting, state.replay)
-            return
-        # Its labels must have had time to come.
-        lag = state.replay.lag * state.learned / max(state.replay.count, 1)
-        voting = np.flatnonzero(awake & (blend.a.diagonal() > 1.0))
-        judged = since[voting] >= _TRIAL + 2 * lag
-        if np.count_nonzero(voting < WORDS) < 2:
-            judged &= voting >= WORDS
-        if judged.any():
-            # By how much the loss would rise, were the others weighted anew without it.
-            inverse = np.linalg.pinv(blend.a[np.ix_(voting, voting)] + np.eye(len(voting)))
-            worth = np.where(judged, blend.weights[voting] ** 2 / (2 * inverse.diagonal()), np.inf)
-            if worth.min() < _LEAST_WORTH * blend.loss:
-                member = int(voting[worth.argmin()])
-                blend.awake &= ~(1 << member)
-                state.turns[member] = state.learned
-                for _ in range(64):
-                    solve(blend)
+        sleep.review(self.state)
