@@ -147,3 +147,12 @@ def test_given_options_go_over_a_stored_spec_and_say_what_they_change():
     )
     assert "The model was made with --drop ssn, and is now given name." in given.differences(stored)
     assert not any("--key-field" in sentence for sentence in given.differences(stored))
+
+
+def test_a_label_that_is_an_id_has_the_name_that_reading_it_in_full_gives():
+    """A space in front takes it past the short cut."""
+    chance = random.Random(1)
+    parts = [*"019eEPTDaxn-+.:/' #", "2024-01-31", "nan", "inf", "true", "#div/0!"]
+    for text in ("".join(chance.choices(parts, k=chance.randint(1, 6))) for _ in range(5000)):
+        if read_text(text).kind != kinds.MISSING:
+            assert class_name(text) == class_name(f" {text}")

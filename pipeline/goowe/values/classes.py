@@ -1,6 +1,7 @@
 """The class that a label names."""
 
 import math
+import re
 from collections.abc import Collection
 from functools import lru_cache
 from typing import Any
@@ -12,10 +13,14 @@ from goowe.values.reading import read_text
 
 NO_LABEL = "The label is missing."
 _TOO_LONG = f"The label is longer than {MAX_NAME_BYTES} bytes."
+# With a digit and a letter that no number has, trimmed ASCII is its own name. A flood of ids is read quickly.
+_ID = re.compile(r"(?=.*[0-9])(?=.*[a-df-zA-DF-Z])[0-9A-Za-z][ -~]*(?<! )")
 
 
 def class_name(value: Any) -> str:
     """The one name of a class, so that 1, 1.0 and " 1" are the same. BadValue if the value names none."""
+    if type(value) is str and len(value) <= MAX_NAME_BYTES and _ID.fullmatch(value):
+        return value
     value = plain(value)
     if isinstance(value, dict | list):
         raise BadValue("The label is not a single value.")

@@ -15,7 +15,7 @@ from goowe.task.join.index import NONE
 
 PROVEN = 3  # Sightings.
 REVIEW_LABELS = 1024
-MOST_KEPT_IN_FLOOD = 100_000  # Rows that wait on for a better label; memory must not grow with a flood.
+MOST_KEPT_IN_FLOOD = 10_000  # Rows that wait on for a better label; memory must not grow with a flood.
 _FEW_CLASSES = 16  # So few cost little, and may be rare ones that matter.
 _IDLE_PER_SIGHTING, _LONGEST_IDLE, _IDLE_WHEN_FULL = 16_384, 1_000_000, 4096
 _FLOOD_LABELS = 1024  # A flood is over after so many labels with none refused.

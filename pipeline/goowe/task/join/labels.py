@@ -1,5 +1,6 @@
 """Label records: those of the step in hand, and those that wait with their bytes for a dead letter."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -57,21 +58,30 @@ class LabelRecords:
         older = {
             row["serial"]: row for row in (self._waiting.take(serials).to_pylist() if len(serials) else [])
         }
-        letters = []
+        places = refusals["serial"][refusals["serial"] >= self._first] - self._first
+        fresh, letters = self._originals(places), []
         for serial, arrival, _, kind in refusals.tolist():
             if row := older.get(serial):
                 headers = tuple(tuple(header.values()) for header in row["headers"])
                 record = row["key"], row["value"], headers, row["partition"]
                 letters.append((arrival, DeadLetter(LABELS, row["offset"], _CAUSES[kind], *record)))
             else:
-                letters.append(
-                    (arrival, self._fresh.dead_letter(LABELS, serial - self._first, _CAUSES[kind]))
-                )
+                offset, *original = next(fresh)
+                letters.append((arrival, DeadLetter(LABELS, offset, _CAUSES[kind], *original)))
         return letters
+
+    def _originals(self, places: NDArray[np.int64]) -> Iterator[tuple[Any, ...]]:
+        """The offset, key, value, headers and partition of these labels of the step in hand."""
+        offsets, raw = self._fresh.offsets[places].tolist(), self._fresh.raw
+        if raw is None:
+            return ((offset, None, None, (), 0) for offset in offsets)
+        headers = map(raw.headers.__getitem__, places.tolist())
+        columns = raw.keys[places], raw.values[places], headers, raw.partitions[places].tolist()
+        return zip(offsets, *columns, strict=True)
 
     def _segment(self, places: NDArray[np.int64]) -> pa.RecordBatch:
         fresh = self._fresh
-        keys, values, headers = zip(*map(fresh.original, places.tolist()), strict=True)
+        _, keys, values, headers, _ = zip(*self._originals(places), strict=True)
         originals = {
             "key": pa.array(keys, pa.binary()),
             "value": pa.array(values, pa.binary()),
