@@ -59,7 +59,7 @@ def list_(cluster: "Cluster", partition: int | None, as_json: bool) -> None:
                 local_time(math.ceil(each["time"])),  # Rounded up, so that `--to` finds it.
                 f"{each['learned']:,}",
                 *("-" if value is None else form.format(value) for value, form in quality),
-                f"{each['size'] / 1e6:,.1f} MB",
+                f"{math.ceil(each['size'] / 1000):,} kB",
                 each["reason"] + (", abandoned" if each["abandoned"] else ""),
             )
         )
