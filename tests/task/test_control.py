@@ -8,6 +8,7 @@ import pytest
 
 from goowe.errors import GooweError
 from goowe.model.changes import changed, successor
+from goowe.records.options import RecordOptions
 from goowe.storage.formats import MODEL
 from tests.task.driver import Driver, label, row
 
@@ -57,6 +58,40 @@ def test_after_a_rollback_it_answers_as_the_version_did_and_learns_the_pending_r
     spoilt.send(*labels(range(2400, 2499)))
     assert (spoilt.task.model.learned, spoilt.task.model.classes) == (1299, ["hot", "cold"])
     assert (spoilt.counts["rows_pending"], spoilt.dead_letters) == (50, [])
+
+
+def is_fraud(number):
+    return random.Random(number * 7919 % 1500).random() < 0.3
+
+
+def payments(numbers, flipped=False):
+    """Only a card's past tells its class. Each label comes 50 rows late."""
+    for n in numbers:
+        yield row(n, n, card=f"card-{n * 7919 % 1500}", amount=random.Random(n).random())
+        if n >= 50:
+            yield label(n - 50, is_fraud(n - 50) != flipped, n)
+
+
+def test_a_rollback_takes_back_the_ids_history_and_a_change_of_its_budget_keeps_the_model():
+    good, spoilt = (
+        Driver("goowe-plus", {"history_mb": 0}, options=RecordOptions(id=("card",))) for _ in range(2)
+    )
+    for driver in good, spoilt:
+        driver.send(*payments(range(100)))
+        driver.task.model = changed(driver.task.model, {"history_mb": 8})
+        driver.send(*payments(range(100, 5000))).restart()
+    version = saved(spoilt)
+    put_in(spoilt.send(*payments(range(5000, 10_000), flipped=True)).restart(), version)
+    coming = [record for record in payments(range(10_000, 10_200)) if record.side == 0]
+    assert spoilt.send(*coming).predictions[-200:] == good.send(*coming).predictions[-200:]
+    spoilt.send(*(record for record in payments(range(10_000, 10_250)) if record.side == 1))
+    assert (spoilt.task.model.learned, spoilt.counts["rows_pending"]) == (4950 + 250, 0)
+    assert sum((said == "true") == is_fraud(int(key)) for key, said, *_ in spoilt.predictions[-200:]) > 190
+    for changes in {"history_mb": 0.05}, {"mute": "network"}, {"history_mb": 0, "mute": ""}:
+        spoilt.task.model = changed(spoilt.task.model, changes)
+        history = spoilt.restart().task.model.learner.history
+        assert history is None or 0 < history.nbytes <= 0.05 * 2**20
+    assert (history, spoilt.task.model.learned) == (None, 5200)
 
 
 def foreign_model():
@@ -125,7 +160,6 @@ def test_a_pause_before_the_first_label():
         {"nominal": ["size"]},
         {"mute": "neighbours"},
         {"memory_mb": 0.01},
-        {"history_mb": 1},
     ],
     ids=str,
 )

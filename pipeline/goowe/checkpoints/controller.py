@@ -86,7 +86,7 @@ class Controller:
             try:
                 self._note(order.kind, self._carry_out(order), order.id)
             except GooweError as error:
-                cause = f"The model {error}." if isinstance(error, UnreadableError) else error
+                cause = f"What was to be put in {error}." if isinstance(error, UnreadableError) else error
                 self._note(order.kind, f"Refused: {cause}", order.id, refused=True)
             self._trim_below = end if order.model else self._trim_below
         self._control.next_order = end

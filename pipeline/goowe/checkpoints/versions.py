@@ -23,6 +23,7 @@ from goowe.storage.formats import MODEL
 log = logging.getLogger(__name__)
 
 _LEAST_LABELS = 1000
+_YOUNG_LABELS = 64_000  # Past these, a backlog is not slowed by a version at every mark.
 _LEAST_SECONDS = 60
 _BYTES_PER_SECOND = 100_000  # A large model is kept less often.
 _MEASURES = (
@@ -82,9 +83,10 @@ class Versions:
 
     def keep_if_due(self) -> None:
         learned = self._state.task.model.learned
-        if learned >= next_mark(self._learned):
+        waited = time.time() - self._kept_at
+        if learned >= next_mark(self._learned) and (learned < _YOUNG_LABELS or waited >= self._interval / 10):
             self._begin("labels")
-        elif learned > self._learned and time.time() - self._kept_at >= self._interval:
+        elif learned > self._learned and waited >= self._interval:
             self._begin("time")
 
     def keep(self, reason: str) -> int:

@@ -8,7 +8,7 @@ from goowe.errors import GooweError
 from goowe.learners import create_learner
 from goowe.model.model import Model
 from goowe.records.options import SELECTORS, RecordOptions
-from goowe.storage.archive import Arrays, from_json_array, json_array
+from goowe.storage.archive import Arrays, from_json_array, json_array, nest
 from goowe.values import Selector, same_class
 
 CHANGEABLE = ("mute", "memory_mb", "history_mb")
@@ -80,6 +80,11 @@ def successor(
 
 def _rebuilt(arrays: Arrays, options: RecordOptions, facts: Mapping[str, Any]) -> Model:
     about = from_json_array(arrays["model"])
+    if facts["settings"].get("history_mb") and not about["settings"]["history_mb"]:
+        # It has had no event tier, so that part starts untrained.
+        untrained = create_learner(about["learner"], facts["settings"])
+        untrained.widen(arrays["learner/nominal"], len(about["classes"]))
+        arrays = nest("learner", untrained.to_arrays()) | arrays
     model = Model.from_arrays(arrays | {"model": json_array({**about, **facts, "options": asdict(options)})})
     if set(options.drop) - set(about["options"]["drop"]):
         model.remove_dropped_columns()
