@@ -54,7 +54,7 @@ PATIENCE = 5000  # Rows.
 class Fault(NamedTuple):
     title: str
     kinds: tuple[str, ...]  # Of the alerts that name it.
-    fields: tuple[str, ...]
+    words: tuple[str, ...]  # That their message must hold.
     spoil: Callable[[Round], Round]
 
 
@@ -91,7 +91,7 @@ def _flip(part: Round) -> Round:
     return replace(part, labels=pc.if_else(pc.equal(part.labels, "1"), "0", "1"))
 
 
-FLIPPED = Fault("Labels flipped", ("labels_contradict",), (), _flip)
+FLIPPED = Fault("Labels flipped", ("labels_contradict", "class_shares"), ("flipped",), _flip)
 DEAD = Fault("Labels stop", ("labels_stopped",), (), lambda part: part)
 FAULTS = {
     "cards": [
@@ -147,7 +147,7 @@ def _delay(branch: Evaluation, fault: Fault, rounds: list[Round]) -> tuple[int, 
     for first in range(start, start + PATIENCE, 50):
         for part in map(fault.spoil, between(rounds, first, first + 50)):
             for alert in raised(branch, [_without_labels(part, branch) if fault is DEAD else part]):
-                if alert.kind in fault.kinds and all(repr(name) in alert.message for name in fault.fields):
+                if alert.kind in fault.kinds and all(word in alert.message for word in fault.words):
                     return branch.labels_sent - labels if fault is FLIPPED else alert.rows - start, alert.time
     return None
 

@@ -178,13 +178,19 @@ class ClassWatcher:
                     else Cleared(at, "labels_contradict", [])
                 )
             if state["shares_open"] > shares_open:
-                yield Raised(
-                    at, _shifted("class_shares", *self._furthest("share", "The share of labels that are"))
-                )
+                yield Raised(at, self._shares_alert())
             elif state["shares_open"] < shares_open:
                 yield Cleared(at, "class_shares", [], how_it_cleared(self._classes["share"]))
                 self._classes["share"]["accepted"] = 0
             shares_open = state["shares_open"]
+
+    def _shares_alert(self) -> Alert:
+        alert = _shifted("class_shares", *self._furthest("share", "The share of labels that are"))
+        gauges = self._classes["share"]
+        before, now = gauges["level"].max(), gauges["latest"][gauges["level"].argmax()]
+        if len(gauges) == 2 and before > 0.65 and abs(now - (1 - before)) < 0.1:
+            return alert._replace(message=f"{alert.message} The two classes seem to be flipped.")
+        return alert
 
     def _scores_alert(self) -> Alert:
         if self._classes["score"]["open"].any():
@@ -242,6 +248,6 @@ def _contradicted(surge: Any) -> Alert:
     before, after = percent(surge["level_before"]), percent(surge["run_bad"] / surge["run"])
     message = (
         f"Labels contradict {after} of the model's confident predictions, where they used to contradict "
-        f"{before}. The labels may be flipped or wrong, or the concept has changed."
+        f"{before}. The labels may be flipped or wrong, or a field or the concept has changed."
     )
     return Alert("labels_contradict", [], message, before, after, int(surge["learned_before"]))

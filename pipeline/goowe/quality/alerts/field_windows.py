@@ -37,6 +37,7 @@ _SIZE, _REPEATED_SIZE = 0.5, 6.2  # Octaves.
 _NEW_VALUES, _NEW_FORMS, _OTHER_MIX = 0.12, 0.09, 0.25
 _NOVEL, _WANDERING = 0.1, 4.0
 _SWAP = 2.0  # Standard errors.
+_UNLIKE = 0.05
 _VARIED, _CHANGING = 30, 0.05  # Two flags that toggle together are not swapped.
 _STEPPING = 0.25  # A field steps if it changes from row to row less than this part of what chance would give.
 
@@ -208,7 +209,7 @@ def _consider_suspect(profiles: Profiles, field: int, count: int) -> int:
 
 
 @inner(fastmath=True)
-def _crossing(one: Any, other: Any, are_varied: bool) -> float:
+def _crossing(one: Any, other: Any, are_varied: bool, least_length: float) -> float:
     """By how many standard errors two fields are each more like the other's past than their own.
 
     Varied ones are judged together, which cancels what moves both, such as the time of day.
@@ -222,7 +223,7 @@ def _crossing(one: Any, other: Any, are_varied: bool) -> float:
         first += usual * (middle - one[at])
         second += usual * (other[at] - middle)
         length += usual * usual
-    if (first + second if are_varied else 2 * min(first, second)) <= 0.2 * length:
+    if length < least_length or (first + second if are_varied else 2 * min(first, second)) <= 0.2 * length:
         return 0.0
     return (first + second) / math.sqrt(length) * math.sqrt(2 * WINDOW)
 
@@ -235,8 +236,10 @@ def _judge_swap(profiles: Profiles, suspect: int, count: int) -> bool:
         is_free = is_steady(own.swap) or own.partner == partner.hash
         if other != suspect and is_free and max(own.change_rate, partner.change_rate) >= _CHANGING:
             are_varied = min(own.usual_distinct, partner.usual_distinct) > _VARIED
+            # Their pasts must differ by more than the noise in them.
+            least = _UNLIKE + BINS / (WINDOW * max(1, min(own.references, partner.references)))
             roots = profiles.roots
-            crossing = _crossing(roots[2 * BINS * suspect :], roots[2 * BINS * other :], are_varied)
+            crossing = _crossing(roots[2 * BINS * suspect :], roots[2 * BINS * other :], are_varied, least)
             if crossing > best:
                 best, own.partner = crossing, partner.hash
     own.swap.windows = max(own.swap.windows, own.references)

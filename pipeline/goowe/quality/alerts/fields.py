@@ -45,6 +45,7 @@ class FieldWatcher:
         self._groups: list[_Group] = []
         self._passed: list[int] = []  # The rows at which the latest passing fields went.
         self._options: RecordOptions | None = None
+        self._shown: tuple[object, list[FieldProfile]] = (None, [])
         self._rows = counting.Rows()
         own = self._profiles = Profiles()
         own.scatter, own.now = SCATTER, np.zeros(1, MOMENT)
@@ -204,7 +205,12 @@ class FieldWatcher:
             fields[name]["accepted"] = 0
 
     def profiles(self) -> list[FieldProfile]:
-        """Those with alerts, and then the commonest."""
+        """Those with alerts, and then the commonest. Every commit asks, and they change once a window."""
+        if (key := (self._count // WINDOW, len(self), self._options)) != self._shown[0]:
+            self._shown = key, self._describe()
+        return self._shown[1]
+
+    def _describe(self) -> list[FieldProfile]:
         fields = self._fields
         alerts = {name: kind for group in self._groups for name, kind in group.members.items()}
         places = np.arange(len(self))
