@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _LONGEST_WAIT = 25  # Seconds from a step to its snapshot.
 _MOST_WORK = 2.5  # Seconds of steps that a recovery may have to take again.
+_MOST_WORK_IF_ASKED = 10
 _WORK_PER_COST = 10  # A large model is saved less often, so that snapshots take a tenth of the time at most.
 _EARLY_IN_A_ROW = 20  # Each seals a segment, so past these there is only one for each `_LONGEST_WAIT`.
 _KAFKAS_RETENTION = 7 * 86_400_000
@@ -71,18 +72,17 @@ class Snapshots:
     def behind(self) -> bool:
         return self._due_at is not None
 
-    @property
-    def due(self) -> bool:
-        return self._due_at is not None and (
-            time.monotonic() >= self._due_at or self._work >= max(_MOST_WORK, _WORK_PER_COST * self._cost)
-        )
+    def is_due(self, is_asked: bool) -> bool:
+        """`is_asked` says that requests are coming, which a snapshot holds up."""
+        most = max(_MOST_WORK_IF_ASKED if is_asked else _MOST_WORK, _WORK_PER_COST * self._cost)
+        return self._due_at is not None and (time.monotonic() >= self._due_at or self._work >= most)
 
     def take(
         self, aside: Callable[[Callable[[], Any]], Any] | None = None
     ) -> tuple[list[Outgoing], Callable[[], None]]:
         """The records of a snapshot, and what to call once they are committed.
 
-        `aside` runs the parts that do not touch the model, and may use the model meanwhile.
+        `aside` runs the parts that do not touch the model, and may score rows meanwhile.
         """
         run = aside or (lambda work: work())
         state, limit, started = self._state, self._size_limit, time.monotonic()
@@ -93,8 +93,7 @@ class Snapshots:
         state.segment_offsets = {
             name: state.segment_offsets.get(name, ends[pending]) for name in segments_of(snapshot.arrays)
         }
-        arrays = {name: each.copy() for name, each in snapshot.arrays.items()} if aside else snapshot.arrays
-        chunks = run(lambda: snapshot_records(state.pack(arrays), limit))
+        chunks = run(lambda: snapshot_records(state.pack(snapshot.arrays), limit))
         self._taken_at = time.monotonic()
         self._early_from = (
             min(started, max(self._early_from, started - _EARLY_IN_A_ROW * _LONGEST_WAIT)) + _LONGEST_WAIT

@@ -1,5 +1,6 @@
 """The second half of a step: predict and learn the rows in the order that the join gave, and score them."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -39,9 +40,10 @@ class StepInHand:
         features: Decoded,
         encoded: Encoded,
         paired: Paired,
+        make_way: Callable[[], None],
     ) -> None:
         self._model, self._join, self._layouts, self._quality = model, join, layouts, quality
-        self._alerts, self._control = alerts, control
+        self._alerts, self._control, self._make_way = alerts, control, make_way
         self._paired, self._first_serial, good = paired, model.rows, paired.good
         self._raw = model.raw_rows(features, encoded, good if encoded.faults else None)
         self._raw.newest, self._raw.inherited_below = model.rows - 1, layouts.inherited_below
@@ -77,7 +79,9 @@ class StepInHand:
                 model.forget_classes(forgotten)
                 self._quality.renumber(places_in(model.class_ids, old))
                 self._follow_model_classes()
+        self._make_way()
         self._settle_rows()
+        self._make_way()
 
     def _follow_model_classes(self) -> None:
         if self._class_ids is not self._model.class_ids:
@@ -111,6 +115,7 @@ class StepInHand:
         x, pool_serials = fresh.x, self._paired.rows["serial"].copy()
         older = []
         if len(waited := np.unique(serials[row < 0])):
+            self._make_way()
             stored = self._join.rows.take(waited)
             older = [self._layouts.read(stored, waited, self._encoded.ids, self._class_ids)]
             waited_serials, memos = self._layouts.for_learner(stored, waited)
@@ -120,7 +125,9 @@ class StepInHand:
             x, pool_serials = np.concatenate([x, older[0].x]), np.concatenate([pool_serials, waited_serials])
         run = ~learning if self._control.paused else slice(None)
         steps, raw.action = Steps(x, pool_serials, row[run].astype(np.int32), codes[run]), actions[run]
+        self._make_way()
         output = self._model.run(steps, self._encoded, raw, weights_every, self._explainer)
+        self._make_way()
         self._outputs.append(output)
         self.weights.extend(log for log in output.weights if len(log.learned))
 

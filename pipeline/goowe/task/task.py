@@ -1,7 +1,7 @@
 """One model's work: join the records of a step, predict, learn and measure."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -49,6 +49,8 @@ class Task:
     def __init__(self, model: Model, settings: TaskSettings, table: SegmentTable) -> None:
         self.model = model
         self.settings = settings
+        # Called now and then within a step, at points where it may `ask`.
+        self.interlude: Callable[[], None] = lambda: None
         self.join = Join(table, model.classes)
         self.quality = Quality(REPORT_EVERY)
         self._table, self._layouts, self._causes = table, InheritedLayouts(), Causes()
@@ -75,6 +77,7 @@ class Task:
         model = self.model
         encoded = model.columns.encode(batch.features.decoded)
         paired = self.join.pair(self.settings, batch, model.rows, encoded.x, version)
+        self._make_way()
         self.alerts.begin(model, batch, encoded, paired, self.quality.learned, self.control.paused)
         step = StepInHand(
             model,
@@ -86,6 +89,7 @@ class Task:
             batch.features.decoded,
             encoded,
             paired,
+            self._make_way,
         )
         decisions, scored = self.decisions, self.quality.learned
         explainer = decisions.begin(model, batch.features.decoded, encoded, paired)
@@ -102,6 +106,10 @@ class Task:
         if paired.dead_letters:
             self._causes.add(paired.dead_letters)
         return output._replace(metrics=self.alerts.finish(model, step.metrics))
+
+    def _make_way(self) -> None:
+        if self.model.is_fully_widened:  # Else to score a row would tell the learner of a column too soon.
+            self.interlude()
 
     def pause(self, paused: bool) -> None:
         self.control.paused = paused

@@ -74,7 +74,7 @@ class TaskLoop:
 
     def turn(self, group: GroupMetadata) -> float:
         """Do what can be done now. Returns for how long to wait for more, unless woken."""
-        if self._controller.take_orders() or self._must_save or self.snapshots.due:
+        if self._controller.take_orders() or self._must_save or self.snapshots.is_due(self.desk.is_in_use):
             self._snapshot(group)
             if self._options != self.state.task.model.options:
                 self._open_inbox()
@@ -105,7 +105,7 @@ class TaskLoop:
         step = inbox.merger.next_step(
             self.desk.step_size(min(state.task.step_size, self._versions.step_size))
         )
-        self.desk.answer()
+        self.desk.interlude()
         start, state.position = state.position, position_of(inbox.merger)
         if start == state.position:
             return False
@@ -128,7 +128,7 @@ class TaskLoop:
         oldest = min(int(side.raw.times.min()) for side in step[:2] if len(side))  # type: ignore[union-attr]
         self.snapshots.note_step(time.monotonic() - started, oldest)
         self._versions.note_step()
-        self.desk.answer()
+        self.desk.interlude()
         self._submit(records, start, group, step, output)
         return True
 

@@ -47,7 +47,7 @@ log = logging.getLogger(__name__)
 
 _LEAVE_SECONDS = 40
 _START_RETRIES = 3
-_COLLECT_SECONDS = 1
+_COLLECT_SECONDS, _FULL_COLLECT_SECONDS = 1, 20
 
 
 def run_worker(options: WorkerOptions) -> None:
@@ -150,14 +150,19 @@ async def _serve(context: Context, folder: Path, listener: socket.socket) -> Non
 
 async def _run_app(worker: Worker) -> None:
     app, collected = worker.app, time.monotonic()
+    fully_collected = collected
     await app.start()
     while app.crash_reason is None and not app.should_stop and not worker.context.ending.is_set():
         await app.check_group()
         await asyncio.sleep(0.2)
         if time.monotonic() - collected > _COLLECT_SECONDS:
             # The collector counts objects, and a few cycles in the libraries hold whole fetched batches.
-            gc.collect()
+            # To scan the old objects too holds up requests for several milliseconds, so that is done seldom.
+            is_asked = any(desk.is_in_use for desk in list(worker.context.desks.values()))
+            young_only = is_asked and collected - fully_collected < _FULL_COLLECT_SECONDS
+            gc.collect(1 if young_only else 2)
             collected = time.monotonic()
+            fully_collected = fully_collected if young_only else collected
     if not worker.context.ending.is_set():
         raise app.crash_reason or RuntimeError("Faust stopped by itself")
 

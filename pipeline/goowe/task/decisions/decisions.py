@@ -105,10 +105,19 @@ class Decisions:
         return output._replace(alerts=alerts)
 
     def ask(self, model: Model, features: Decoded) -> Answers:
-        """It changes nothing, and spends none of the budget."""
+        """It changes nothing, also in the middle of a step, and spends none of the budget."""
+        if not self._decider:
+            return self._ask(model, features)
+        threshold = self._decider.threshold
+        in_hand = threshold.allowances, threshold.flags, threshold.done
+        threshold.begin(None, len(features))
+        try:
+            return self._ask(model, features)
+        finally:
+            threshold.allowances, threshold.flags, threshold.done = in_hand
+
+    def _ask(self, model: Model, features: Decoded) -> Answers:
         decider, rows, explainer = self._decider, len(features), self._explainer(model)
-        if decider:
-            decider.threshold.begin(None, rows)
         output = model.score(features, explainer)
         if decider and not explainer:
             decider.decide(model.classes, output.probabilities, output.known_classes)

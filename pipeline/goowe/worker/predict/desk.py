@@ -1,4 +1,4 @@
-"""Where requests wait for a model's thread, which answers them between its steps."""
+"""Where requests wait for a model's thread, which answers them between the parts of its steps."""
 
 import logging
 import threading
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 _MOST_WAITING_ROWS = 4 * MOST_ROWS
-_SHORT_STEP = 256  # Records of each side, while requests come: a step is what a request may wait for.
+_SHORT_STEP = 256  # Records of each side, while requests come: they wait while the learner runs.
 _SHORT_STEPS_FOR_SECONDS = 5
 _CLOSED = "The model is being handed over or recovered."
 
@@ -58,7 +58,7 @@ class Desk:
         self._keyed_rows: KeyedRows | None = None  # None while the desk is closed.
         self._waiting: list[Question] = []
         self._lock = threading.Lock()
-        self._last_asked = -float("inf")
+        self._last_asked = self._work_until = -float("inf")
         self._options = state.task.model.options
         self._decoder = Decoder(self._options, schemas)
 
@@ -84,6 +84,7 @@ class Desk:
     @contextmanager
     def open(self, keyed_rows: KeyedRows, desks: dict[int, "Desk"]) -> Iterator[None]:
         self._keyed_rows, desks[self.state.number] = keyed_rows, self
+        self.state.task.interlude = self.interlude
         try:
             yield
         finally:
@@ -109,12 +110,12 @@ class Desk:
 
     def answer_for(self, seconds: float) -> None:
         """Answer what waits, and what comes until the time is up or the runner is woken."""
+        if not seconds:
+            return self.interlude()
         wake, deadline = self._wake, time.monotonic() + seconds
         while True:
             wake.stirred.clear()
-            self.answer()
-            if not seconds:
-                return
+            self._answer_waiting()
             left = deadline - time.monotonic()
             if wake.is_set() or left <= 0 or not (self._waiting or wake.stirred.wait(left)):
                 return wake.clear()
@@ -128,10 +129,16 @@ class Desk:
                 if not self._waiting:
                     stirred.wait()
                 stirred.clear()
-                self.answer()
+                self._answer_waiting()
         return result.result()
 
-    def answer(self) -> None:
+    def interlude(self) -> None:
+        """Answer in the midst of other work, which keeps half of the time however many requests come."""
+        if self._waiting and (started := time.monotonic()) >= self._work_until:
+            self._answer_waiting()
+            self._work_until = 2 * time.monotonic() - started
+
+    def _answer_waiting(self) -> None:
         """Answer the requests that wait, up to a list's worth of rows, in one call of the model."""
         if not self._waiting:
             return
