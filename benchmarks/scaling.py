@@ -1,11 +1,13 @@
 """Time each feature at a usual size and at ten times it, to find what grows faster than its work.
 
-    python -m benchmarks.scaling [WORDS]
+    python -m benchmarks.scaling [WORDS] [--cpu]
 
-With WORDS, only the cases whose name holds them. Each case runs once untimed, at the usual size.
+With WORDS, only the cases whose name holds them. Each case runs once untimed, at the usual size. With --cpu
+the seconds are of CPU, without the broker's.
 """
 
 import argparse
+import os
 import subprocess
 import tempfile
 import time
@@ -34,6 +36,7 @@ OURS = ("goowe", "goowe-plus")
 
 _cleanup = ExitStack()
 _numbers = count()
+_clock: Callable[[], float] = time.perf_counter
 
 
 class Case(NamedTuple):
@@ -41,16 +44,21 @@ class Case(NamedTuple):
     usual: int
     seconds: Callable[[int], float]
     tenfold: int | None = None  # Where it is not exactly ten times the usual size.
+    warm_up: Callable[[], object] | None = None  # In place of the untimed run.
 
 
 def timed(work: Callable[..., object], *arguments: object) -> float:
-    started = time.perf_counter()
+    started = _clock()
     work(*arguments)
-    return time.perf_counter() - started
+    return _clock() - started
 
 
 def command(*words: object) -> float:
-    return timed(partial(subprocess.run, check=True, capture_output=True), [*GOOWE, *map(str, words)])
+    def call() -> None:
+        if (done := subprocess.run([*GOOWE, *map(str, words)], capture_output=True, text=True)).returncode:
+            raise SystemExit(done.stderr)
+
+    return timed(call)
 
 
 def scratch() -> Path:
@@ -60,6 +68,10 @@ def scratch() -> Path:
 @cache
 def broker() -> str:
     return _cleanup.enter_context(LocalBroker(optimise=True)).address
+
+
+def new_cluster() -> Cluster:
+    return Cluster(broker(), f"scaling-{next(_numbers)}")
 
 
 def evaluate(learner: str, stream: str, rows: int) -> float:
@@ -93,7 +105,7 @@ def compare(rows: int) -> float:
 
 
 def worker(format: str, rows: int, partitions: int) -> float:
-    cluster = Cluster(broker(), f"scaling-{next(_numbers)}")
+    cluster = new_cluster()
     Replay(cluster, format, partitions).send(schedule(open_source(STREAM, limit=rows).batches()))
     options = [f"--broker={cluster.broker}", f"--name={cluster.name}", f"--output-format={format}"]
     return command("worker", *options, "--learner=goowe", "--until-caught-up")
@@ -114,19 +126,27 @@ def cases() -> Iterator[Case]:
     yield Case("Partitions: `goowe worker`, a million rows", 6, partial(worker, "avro", 10**6), tenfold=64)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+def _cpu_seconds() -> float:
+    return time.process_time() + sum(os.times()[2:4])  # With the children that have ended.
+
+
+def run(cases: Iterator[Case], description: str) -> None:
+    global _clock
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("words", nargs="?", default="")
-    words = parser.parse_args().words.lower()
+    parser.add_argument("--cpu", action="store_true")
+    options = parser.parse_args()
+    _clock = _cpu_seconds if options.cpu else time.perf_counter
     print("| What grows | From | Seconds | To | Seconds | Times as long |\n" + "| --- " * 6 + "|")
     with _cleanup:
-        for name, usual, seconds, tenfold in cases():
-            if words in name.lower():
+        for name, usual, seconds, tenfold, warm_up in cases:
+            if options.words.lower() in name.lower():
+                (warm_up or partial(seconds, usual))()
                 tenfold = tenfold or 10 * usual
-                _, small, large = map(seconds, (usual, usual, tenfold))
+                small, large = seconds(usual), seconds(tenfold)
                 figures = f"{usual:,} | {small:.2f} | {tenfold:,} | {large:.2f} | {large / small:.1f}"
                 print(f"| {name} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    run(cases(), __doc__)
