@@ -117,6 +117,18 @@ def test_a_run_of_time_fields_from_the_future_does_not_hold_up_its_partition():
     assert Feed(records, (2, 1), time_field="at").fetch(0).merge() == keys(records)
 
 
+@pytest.mark.parametrize("counts", [(1, 1), (2, 1)])
+def test_in_a_back_fill_a_run_of_unreadable_records_does_not_hold_up_its_partition(counts):
+    def sent(side, key, hours_ago):
+        return Record(side, key, b'{"label": 1, "at": %d}' % (NOW - hours_ago * HOUR), NOW)
+
+    good = [sent(side, b"%d-%d" % (i, side), 100 - i) for i in range(40) for side in (0, 1)]
+    bad = [Record(0, b"bad", b"{", NOW)] * 10
+    feed = Feed(good[:20] + bad + good[20:], counts, lambda i: i // 2, time_field="at", label_time_field="at")
+    order = feed.fetch(0).fetch(1).merge()
+    assert ([key for key in order if key != "bad"], order.count("bad")) == (keys(good), 10)
+
+
 def test_a_record_with_a_step_waits_for_the_step_before_it():
     feed = Feed([stepped(0, "f0", 0), stepped(1, "l0", 1), stepped(0, "f1", 2)])
     feed.merger.sides[1].lanes["end"] = 0  # The transaction's marker has not reached the labels yet.

@@ -5,7 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from itertools import repeat
+from itertools import islice, repeat
 from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
@@ -18,6 +18,7 @@ from goowe.records.raw import Headers
 BY_KEY = -1
 _SECONDS = 20
 _MOST_WAITING = 16_384
+_RECORDS_A_TURN = 256
 _OPEN_SECONDS = 1  # For how long a transaction waits for the work that it was opened for.
 
 
@@ -67,7 +68,11 @@ def _add_offsets(producer: Producer, offsets: dict[Partition, int], group: Group
 def _commit(producer: Producer, records: list[Outgoing]) -> None:
     for topic, partition, keys, values, headers, times in records:
         if headers is None:
-            deque(map(producer.produce, repeat(topic), values, keys, repeat(partition)), maxlen=0)
+            calls = map(producer.produce, repeat(topic), values, keys, repeat(partition))
+            for _ in range(len(values) // _RECORDS_A_TURN):
+                deque(islice(calls, _RECORDS_A_TURN), maxlen=0)
+                time.sleep(0)  # The calls keep the GIL, which the next step needs between its kernels.
+            deque(calls, maxlen=0)
             continue
         for key, value, pairs, stamp in zip(keys, values, headers, times or repeat(0), strict=False):
             producer.produce(topic, value, key, partition, timestamp=stamp, headers=list(pairs))

@@ -156,12 +156,14 @@ class Side:
 
 def _sort_keys(raw: RawRecords, decoded: Decoded | None) -> Longs:
     keys = np.zeros((len(raw), 4), np.int64)
-    keys[:, OFFSET] = raw.offsets
-    if decoded is None:
-        keys[:, TIME], keys[:, STEP_NUMBER] = raw.times, -1
-    else:
+    keys[:, OFFSET], keys[:, TIME] = raw.offsets, raw.times
+    keys[:, STEP_NUMBER] = -1 if decoded is None else decoded.steps
+    if decoded is not None and decoded.times is not raw.times:
         ahead = (decoded.times > raw.times + _CLOCK_SKEW) & (raw.times > 0)
-        keys[:, TIME], keys[:, STEP_NUMBER] = np.where(ahead, raw.times, decoded.times), decoded.steps
+        keys[:, TIME] = np.where(ahead, raw.times, decoded.times)
+        # In a back-fill, the timestamp of a record whose own time is unreadable would block its lane.
+        faulty = np.array(list(decoded.faults), np.int64)
+        keys[faulty[decoded.times[faulty] == raw.times[faulty]], TIME] = EARLIEST
     return keys
 
 
