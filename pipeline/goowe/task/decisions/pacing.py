@@ -15,6 +15,7 @@ from goowe.task.join.clock import CLOCK, UNSET, follow, median_time
 from goowe.values.budgets import AlertBudget
 
 _SLICES = 24  # Of a period.
+_TO_MONDAY = 3 * 86_400_000  # 1970 began on a Thursday.
 _UNKNOWN = -1.0
 _LEARNING_RATE = 0.4  # Of a slice's usual rows.
 _KEPT = 0.6  # Of the comparison with the usual traffic, at the end of each slice.
@@ -41,7 +42,7 @@ class Pacing:
         alerts, period = self._budget
         allowances = np.full(len(times), alerts)
         if period:
-            _allow(self._clock, self._pace, self._usual, alerts, period, times, allowances)
+            _allow(self._clock, self._pace, self._usual, alerts, period, times + _TO_MONDAY, allowances)
         return allowances
 
     def rescale(self, budget: AlertBudget) -> "Pacing":

@@ -23,7 +23,7 @@ class Phrases:
         self._tier, self._names, self._classes, self._label = tier, names, classes, label
         self._has_time = has_time
 
-    def of(self, place: int, aspect: int) -> str | None:
+    def of(self, place: int, aspect: int, sign: float) -> str | None:
         key, kind = divmod(aspect, shapley.ASPECTS)
         places = [each for each in self._tier.fields.key_places[key].tolist() if each != NONE]
         codes = self._tier.row.codes[FIRST_KEY_CODE + key * KEY_CODES :][:KEY_CODES].tolist()
@@ -38,7 +38,7 @@ class Phrases:
             return self._change(key, place, others)
         said: str | None
         if kind == shapley.LABELS:
-            said = self._labels(key)
+            said = self._labels(key, sign)
         else:
             said = self._activity(codes) if kind == shapley.ACTIVITY else self._recent_amounts(codes)
         return f"with this {others}, {said}" if said and others else said
@@ -46,7 +46,7 @@ class Phrases:
     def _name(self, place: int) -> str:
         return self._names[self._tier.fields.column[place]]
 
-    def _labels(self, key: int) -> str:
+    def _labels(self, key: int, sign: float) -> str:
         tier, at = self._tier, self._tier.history.found[key]
         if at == NONE or not (count := int(tier.history.reals[at, history.LABELS])):
             return "it has no labels yet"
@@ -56,14 +56,19 @@ class Phrases:
         if slot == tier.usual:
             bits, total = bits ^ 2**_KEPT_LABELS - 1, count - total
         elif len(slots) > 2:  # Only the last label is kept by its class.
-            last = packed >> history.LAST & 255
-            return f"its last label was {self._classes[slots.index(last)] if last in slots else 'another'}"
-        for span in min(count, _FEW_LABELS), min(count, _KEPT_LABELS):
-            if (matching := (bits & 2**span - 1).bit_count()) and span > 1:
-                return f"{matching} of its last {span} labels {_were(matching)} {name}"
+            latest = packed >> history.LAST & 255
+            return (
+                f"its last label was {self._classes[slots.index(latest)] if latest in slots else 'another'}"
+            )
         if count == 1:
             return f"its one label was {'' if total else 'not '}{name}"
-        return f"{total or 'none'} of its {count:,} labels {_were(total)} {name}"
+        spans = min(count, _FEW_LABELS), min(count, _KEPT_LABELS)
+        counts = [((bits & 2**span - 1).bit_count(), span, "last ") for span in spans] + [(total, count, "")]
+        # The stretch of its labels that speaks most for the effect.
+        matching, span, last = max(counts, key=lambda each: sign * each[0] / each[1])
+        return (
+            f"{matching or 'none'} of its {last}{span:,} labels {'was' if matching == 1 else 'were'} {name}"
+        )
 
     def _activity(self, codes: list[int]) -> str:
         if not codes[shapley.GAP_CODE]:
@@ -106,7 +111,3 @@ def _unlog(size: float) -> float:
 
 def _roughly(count: int) -> str:
     return str(count) if count < 12 else f"about {float(f'{count:.2g}'):,.0f}"
-
-
-def _were(count: int) -> str:
-    return "was" if count == 1 else "were"

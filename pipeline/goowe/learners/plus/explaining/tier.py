@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from itertools import accumulate
+from textwrap import shorten
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -21,7 +22,8 @@ from goowe.native.structs import linked
 _WITHOUT_SPACES = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
 _WORD = re.compile(f"[{_WITHOUT_SPACES}]{{1,2}}|[^\\s{_WITHOUT_SPACES}]{{1,40}}")
 _PUNCTUATION = ".,;:!?\"'()[]{}<>。、，"  # noqa: RUF001
-_MOST_WORDS, _LEAST_SHARE = 3, 0.25  # Of the leading word's effect, for another to be named.
+_MOST_WORDS, _QUOTED = 3, 60
+_LEAST_SHARE = 0.25  # Of a field's effect, for its words to be named; and of the leading word's, for another.
 _SCRATCH = WeakKeyDictionary[TierState, tuple[Shapley, Words]]()
 
 
@@ -46,22 +48,27 @@ class TierEffects(Effects):
         self.values, self._spans = np.zeros(tier.features + 1), np.zeros(tier.features, np.int64)
         if tier.row.word_count or tier.row.letter_count:
             weigh_texts(self._words, tier, self._raw, row, shapley.weights, self.values, self._spans)
+        self._of_words = self.values.copy()
         weigh_fields(shapley, tier, self.values)
         return float(tier.blend.weights[FIRST_TIER])
 
     def phrase(self, column: int, names: Sequence[str], classes: Sequence[str]) -> str | None:
-        tier, sign = self._tier, 1.0 if self.values[column] > 0 else -1.0
-        if (span := int(self._spans[column])) > 0 and (words := self._leading_words(span, sign)):
-            return f"the word{'s' * (len(words) > 1)} " + ", ".join(f'"{word}"' for word in words)
-        if (place := int(tier.place_of[column])) == NONE:
+        tier, effect, span = self._tier, self.values.item(column), self._spans.item(column)
+        sign, text = 1.0 if effect > 0 else -1.0, ""
+        if span > 0:
+            start, length = span >> SPAN_BITS, min(span & 2**SPAN_BITS - 1, LONGEST)
+            text = self._raw.text[start : start + length].tobytes().decode(errors="ignore")
+            if self._of_words[column] / effect > _LEAST_SHARE and (words := self._leading_words(text, sign)):
+                return f"the word{'s' * (len(words) > 1)} " + ", ".join(f'"{word}"' for word in words)
+        if (place := tier.place_of.item(column)) == NONE:
             return None
         phrases = Phrases(tier, names, classes, self._label, has_time=bool(tier.row.codes[HOUR]))
-        return phrases.of(place, leading_aspect(self._shapley, tier, place, sign))
+        said = phrases.of(place, leading_aspect(self._shapley, tier, place, sign), sign)
+        # A text that counted as a whole, and not for some of its words, is quoted.
+        return f'"{shorten(text, _QUOTED, placeholder="...")}"; {said}' if text and said else said
 
-    def _leading_words(self, span: int, sign: float) -> list[str]:
+    def _leading_words(self, text: str, sign: float) -> list[str]:
         """In the order of the text."""
-        start, length = span >> SPAN_BITS, min(span & 2**SPAN_BITS - 1, LONGEST)
-        text = self._raw.text[start : start + length].tobytes().decode(errors="ignore")
         stripped = (word.strip(_PUNCTUATION) for word in _WORD.findall(text))
         if not (words := list({word.lower(): word for word in stripped if word}.values())):
             return []
