@@ -32,7 +32,8 @@ _SCORE = 0.25  # The least deviation, as an angle: from 1% to 12%, or from 50% t
 _SHARE = 1.25  # In octaves.
 _EXPECTED = 30  # A class's window is long enough to expect this many of its labels.
 _CONFIDENT, _TRUSTED = 0.7, 0.35
-_CONTRADICTIONS, _HOLD = 50.0, 5000
+# A model fits flipped labels within a few hundred, so there is little more evidence than this to be had.
+_EXCESS, _HOLD = 36.0, 5000
 _MOST_SHOWN = 10
 
 CLASS = record_type("labels trials", "scores", score=GAUGE, share=GAUGE)
@@ -103,8 +104,8 @@ def _take_labels(
             if scores[row, code] >= _CONFIDENT:
                 # Nothing piles up against a model that has no record of being right when it is confident.
                 is_proven = surge.count >= 2 * WINDOW and surge.level_before < _TRUSTED
-                slack = min(0.15 + 3 * surge.level_before, 0.6) if is_proven else 1.0
-                pile_up(surge, code != codes[row], slack, _CONTRADICTIONS, _HOLD, learned[arrivals[row]])
+                slack = min(0.15 + 3 * surge.level_before, 0.5) if is_proven else 1.0
+                pile_up(surge, code != codes[row], learned[arrivals[row]], slack, _EXCESS, _EXCESS, _HOLD)
                 state.confident_at = now.count
                 break
         if surge.open and now.count - state.confident_at > _HOLD:
@@ -130,6 +131,7 @@ class ClassWatcher:
     def __init__(self) -> None:
         self._states, self._classes = np.zeros(1, STATE), np.zeros(0, CLASS)
         self._keys: list[tuple[int, str]] = []
+        self._shown: tuple[object, list[ClassProfile]] = (None, [])
 
     def follow(self, ids: Longs, names: Sequence[str]) -> None:
         """The model's classes are now these."""
@@ -205,7 +207,14 @@ class ClassWatcher:
         return f"{subject} {quote(self._keys[code][1])}", gauges[code]
 
     def profiles(self) -> list[ClassProfile]:
-        """Of the commonest classes."""
+        """Of the commonest classes. Every commit asks, and they change once a window."""
+        state = self._states[0]
+        key = state["rows"]["count"] // WINDOW, state["labels"]["count"] // WINDOW, self._keys
+        if key != self._shown[0]:
+            self._shown = key, self._describe()
+        return self._shown[1]
+
+    def _describe(self) -> list[ClassProfile]:
         scores, shares = (
             self._classes[part][["windows", "latest", "level"]].tolist() for part in ("score", "share")
         )

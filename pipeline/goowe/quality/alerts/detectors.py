@@ -103,10 +103,11 @@ def judge(gauge: Any, value: float, deviation: float, least: float, most: float,
 
 
 @inlined()
-def pile_up(surge: Any, bad: int, slack: float, least: float, hold: int, learned: int) -> bool:
+def pile_up(surge: Any, bad: int, learned: int, slack: float, least: float, most: float, hold: int) -> bool:
     """Take a record. Returns whether the surge has opened or closed.
 
     It grows while more than the share `slack` are bad, and closes `hold` records after it last stood high.
+    It opens at `least`, which near misses can raise as far as `most`.
     """
     surge.count += 1
     if surge.sum == 0:
@@ -119,7 +120,7 @@ def pile_up(surge: Any, bad: int, slack: float, least: float, hold: int, learned
     surge.level += (bad - surge.level) / min(surge.count, _SURGE_MEMORY)
     surge.run += 1
     surge.run_bad += bad
-    limit = max(least, 1.5 * surge.usual)
+    limit = min(max(least, 1.5 * surge.usual), most)
     surge.sum = min(max(0.0, surge.sum + bad - slack), limit)
     if surge.open:
         surge.calm = 0 if bad > 0 and surge.sum >= limit else surge.calm + 1
@@ -129,8 +130,7 @@ def pile_up(surge: Any, bad: int, slack: float, least: float, hold: int, learned
         return True
     surge.peak = max(surge.peak, surge.sum)
     if surge.sum == 0:
-        # Bounded, so that near misses cannot ratchet the limit out of reach.
-        surge.usual, surge.peak = min(max(surge.usual * _FADING**0.125, surge.peak), 2 * least), 0.0
+        surge.usual, surge.peak = max(surge.usual * _FADING**0.125, surge.peak), 0.0
     surge.open, surge.calm = surge.sum >= limit, 0
     return surge.open != 0
 

@@ -29,9 +29,9 @@ SILENT_GAPS, LEAST_SILENCE, _LEAST_SILENT_ROWS = 8, 10_000, 500
 _KNOWN_FEED = 20  # Gaps with rows in them, before the longest means anything.
 _GAP_MEMORY = 60 * 86_400_000
 _RATE, _RATE_ROWS, _RATE_LABELS = 0.7, 2 * WINDOW, 60
-# For each surge: the share that may be bad, the excess that opens it, and the records that then close it.
-_DEAD_SHARE, _DEAD_EXCESS, _DEAD_HOLD = 0.01, 10.0, 2000
-_UNJOINED_SHARE, _UNJOINED_EXCESS, _UNJOINED_HOLD = 0.05, 100.0, 1000
+# For each surge: the share that may be bad, the least and most excess that opens it, and its hold.
+_DEAD = 0.01, 10.0, 30.0, 2000
+_UNJOINED = 0.05, 100.0, 300.0, 1000
 
 _KINDS = ("labels_stopped", "label_rate", "labels_unjoined", "dead_letters")
 STATE = record_type(
@@ -53,17 +53,14 @@ def _take(
     """Returns the arrival at which a detector opened or closed, or else the count of arrivals."""
     state = states[0]
     for at in range(start, len(is_label)):
-        changed = pile_up(state.dead, refused[at] > 0, _DEAD_SHARE, _DEAD_EXCESS, _DEAD_HOLD, learned[at])
+        changed = pile_up(state.dead, refused[at] > 0, learned[at], *_DEAD)
         # The median of three, which one wild time cannot move.
         time, a, b = times[at], state.latest, state.second
         state.clock = max(min(a, b), min(max(a, b), time)) if state.records > 1 else time
         state.latest, state.second = time, a
         state.records += 1
         if is_label[at]:
-            bad = joined[at] == 0
-            changed |= pile_up(
-                state.unjoined, bad, _UNJOINED_SHARE, _UNJOINED_EXCESS, _UNJOINED_HOLD, learned[at]
-            )
+            changed |= pile_up(state.unjoined, joined[at] == 0, learned[at], *_UNJOINED)
             changed |= state.silent != 0
             _hear_label(state, time, learned[at])
         else:

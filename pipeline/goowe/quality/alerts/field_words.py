@@ -1,13 +1,14 @@
 """What has become of some fields, in words."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from goowe.features.profile import absence
-from goowe.quality.alerts.alert import Alert, percent, rounded
+from goowe.quality.alerts.alert import Alert, FieldProfile, percent, rounded
 from goowe.quality.alerts.detectors import WARM_WINDOWS, WINDOW
 from goowe.quality.alerts.field_state import FORMS, FRACTION, GAUGES, NEGATIVE, OCTAVES, TIME, WORDS, Profiles
 from goowe.values import quote
@@ -28,8 +29,27 @@ class _Said(NamedTuple):
     after: str
 
 
-def size_of(octaves: float) -> float:
+def _size(octaves: float) -> float:
     return 2 ** min(float(octaves), 1023)
+
+
+def field_profiles(
+    names: Sequence[str], fields: NDArray[Any], alerts: Mapping[str, str]
+) -> list[FieldProfile]:
+    """Of those that have been through a window."""
+    figures = ["windows", "latest", "level"]
+    counts = fields[["words", "times", "distinct", "usual_distinct"]].tolist()
+    gauges = fields["presence"][figures].tolist(), fields["size"][figures].tolist()
+    profiles = []
+    for name, (words, times, *values), presence, size in zip(names, counts, *gauges, strict=True):
+        kind = "text" if words > 0.5 else "time" if times > 0.5 else "number"
+        missing = (round(1 - share, 4) for share in presence[1:])
+        sizes = (float(f"{_size(x):.3g}") if size[0] and kind == "number" else None for x in size[1:])
+        if presence[0]:
+            profiles.append(
+                FieldProfile._make([name, kind, *missing, *sizes, *map(round, values), alerts.get(name)])
+            )
+    return profiles
 
 
 def field_alert(profiles: Profiles, names: Sequence[str], troubles: list[Trouble]) -> Alert:
@@ -67,8 +87,8 @@ def _describe(profiles: Profiles, names: Sequence[str], trouble: Trouble, pair: 
         )
     if trouble.kind == "field_scale":
         level, latest = field["size"]["level"], field["size"]["latest"]
-        before, after = (f"around {rounded(size_of(octaves))}" for octaves in (level, latest))
-        factor, side = rounded(size_of(abs(latest - level)), 2), "larger" if latest > level else "smaller"
+        before, after = (f"around {rounded(_size(octaves))}" for octaves in (level, latest))
+        factor, side = rounded(_size(abs(latest - level)), 2), "larger" if latest > level else "smaller"
         sentence = (
             f"The field {name} has changed scale: its numbers were {before}, and are now {after}, about "
             f"{factor} times {side}. Its unit may have changed."
@@ -100,7 +120,7 @@ def _form(octaves: Any, words: Any, times: Any, negatives: Any, fractions: Any) 
         if negatives + fractions > 0.01
         else "whole numbers"
     )
-    notes = [f"{numbers} around {rounded(size_of(octaves))}" if octaves else numbers]
+    notes = [f"{numbers} around {rounded(_size(octaves))}" if octaves else numbers]
     if _NOTABLE <= negatives <= 0.9:
         notes.append(f"{percent(negatives)} negative")
     if words >= 0.01:

@@ -13,7 +13,7 @@ from goowe.quality.alerts import field_counts as counting
 from goowe.quality.alerts.alert import Change, Cleared, FieldProfile, Raised
 from goowe.quality.alerts.detectors import LEVEL_WINDOWS, MOMENT, WARM_WINDOWS, WINDOW, close, restored
 from goowe.quality.alerts.field_state import BINS, FIELD, GAUGES, NONE, SLOTS, SUSPECTS, Profiles
-from goowe.quality.alerts.field_words import Trouble, field_alert, size_of
+from goowe.quality.alerts.field_words import Trouble, field_alert, field_profiles
 from goowe.records.cells import HASH, SCATTER, dotted_name, hash_text
 from goowe.records.decode import Decoded
 from goowe.records.options import RecordOptions
@@ -125,6 +125,7 @@ class FieldWatcher:
             field["presence"]["windows"] = LEVEL_WINDOWS  # It is known to have been absent.
             field["presence"]["learned_before"] = own.now["learned"].item()
         self._names.append(name)
+        self._shown = None, []
         own.size += 1
         counting.index_fields(own, len(self) - 1)
         return field
@@ -148,7 +149,7 @@ class FieldWatcher:
         }
         self._settle_accepted()
         kinds = {name: kind for group in self._groups for name, kind in group.members.items()}
-        gone = {name for name, kind in kinds.items() if not _stays(kind, troubles.get(name))}
+        gone = {name for name, kind in kinds.items() if not self._stays(kind, troubles.get(name))}
         if any(kinds[name] == "field_new" for name in gone - accepted):
             self._passed = [*self._passed, self._count][-_PASSING_FIELDS:]
         yield from self._release(arrival, gone, accepted)
@@ -162,6 +163,16 @@ class FieldWatcher:
             alert = field_alert(self._profiles, self._names, new)
             self._groups.append(_Group(alert.kind, alert.fields, members))
             yield Raised(arrival, alert)
+
+    def _stays(self, kind: str, trouble: Trouble | None) -> bool:
+        """A field stays with its alert while it is odd, unless there is something new to say of it."""
+        if trouble is None or trouble.kind == kind:
+            return trouble is not None
+        if trouble.kind in ("fields_swapped", "field_missing"):
+            return False
+        gauges = [self._fields[trouble.place][name] for name in GAUGES]
+        was_odd = any(gauge["open"] and gauge["opened_count"] < self._count - WINDOW for gauge in gauges)
+        return was_odd or kind not in ("field_missing", "field_new")
 
     def _release(self, arrival: int, names: set[str], accepted: set[str]) -> Iterator[Cleared]:
         for group in self._groups.copy():
@@ -206,7 +217,7 @@ class FieldWatcher:
 
     def profiles(self) -> list[FieldProfile]:
         """Those with alerts, and then the commonest. Every commit asks, and they change once a window."""
-        if (key := (self._count // WINDOW, len(self), self._options)) != self._shown[0]:
+        if (key := (self._count // WINDOW, self._options)) != self._shown[0]:
             self._shown = key, self._describe()
         return self._shown[1]
 
@@ -216,34 +227,9 @@ class FieldWatcher:
         places = np.arange(len(self))
         if len(self) > _MOST_SHOWN:
             is_odd = sum(fields[name]["open"] for name in GAUGES) > 0
-            places = np.argsort(-fields["presence"]["level"].round(1) - 2 * is_odd, kind="stable")[
-                :_MOST_SHOWN
-            ]
-        shown = fields[places]
-        presence, size = shown["presence"], shown["size"]
-        figures = np.column_stack(
-            [
-                *(places, presence["windows"], shown["words"], shown["times"], size["windows"]),
-                *(presence["latest"], presence["level"], size["latest"], size["level"]),
-                *(shown["distinct"], shown["usual_distinct"]),
-            ]
-        )
-        profiles = []
-        for at, windows, words, times, sized, *rest in figures.tolist():
-            if windows:
-                name, kind = (
-                    self._names[int(at)],
-                    "text" if words > 0.5 else "time" if times > 0.5 else "number",
-                )
-                missing = (round(1 - share, 4) for share in rest[:2])
-                sizes = (
-                    float(f"{size_of(x):.3g}") if sized and kind == "number" else None for x in rest[2:4]
-                )
-                profiles.append(
-                    FieldProfile._make(
-                        [name, kind, *missing, *sizes, *map(round, rest[4:]), alerts.get(name)]
-                    )
-                )
+            ranks = fields["presence"]["level"].round(1) + 2 * is_odd
+            places = np.argsort(-ranks, kind="stable")[:_MOST_SHOWN]
+        profiles = field_profiles([self._names[at] for at in places.tolist()], fields[places], alerts)
         return sorted(profiles, key=lambda profile: (profile.alert is None, profile.name))
 
     def adopt(self, columns: Columns) -> None:
@@ -305,10 +291,3 @@ def _calendar() -> NDArray[np.int64]:
 
 def _gravity(trouble: Trouble) -> tuple[int, str]:
     return _KINDS.index(trouble.kind), trouble.name
-
-
-def _stays(kind: str, trouble: Trouble | None) -> bool:
-    """A field stays with its alert while it is odd, unless a swap or its absence now explains more."""
-    if trouble is None:
-        return False
-    return trouble.kind == kind or not (trouble.kind in _KINDS[:2] or kind in _KINDS[1:3])
