@@ -156,10 +156,9 @@ async def _run_app(worker: Worker) -> None:
         await app.check_group()
         await asyncio.sleep(0.2)
         if time.monotonic() - collected > _COLLECT_SECONDS:
-            # The collector counts objects, and a few cycles in the libraries hold whole fetched batches.
-            # To scan the old objects too holds up requests for several milliseconds, so that is done seldom.
-            is_asked = any(desk.is_in_use for desk in list(worker.context.desks.values()))
-            young_only = is_asked and collected - fully_collected < _FULL_COLLECT_SECONDS
+            # The collector counts objects, and a cycle may hold a whole batch.
+            # To scan the old objects too holds up predictions for milliseconds, so that is done seldom.
+            young_only = collected - fully_collected < _FULL_COLLECT_SECONDS
             gc.collect(1 if young_only else 2)
             collected = time.monotonic()
             fully_collected = fully_collected if young_only else collected
