@@ -96,7 +96,7 @@ def _rate(cluster: Cluster, inputs: str, explain: str) -> float:
     goowe(
         *("worker", "--broker", cluster.broker, "--name", cluster.name, "--until-caught-up"),
         *("--features-topic", f"{inputs}.features", "--labels-topic", f"{inputs}.labels"),
-        *("--time-field", "time", "--join-window", "4d"),
+        *("--join-window", "4d"),
         *("--alert-class", 1, "--alert-budget", "1%", "--explain", explain),
     )
     with Reader(cluster, [cluster.topic("predictions")]) as reader:

@@ -19,7 +19,7 @@ from goowe.storage.formats import SEGMENT
 from goowe.task.alerts import Alerts
 from goowe.task.causes import Causes
 from goowe.task.control import Control
-from goowe.task.decisions.decisions import Answers, Decisions
+from goowe.task.decisions.decisions import Answers, Decisions, most_rows
 from goowe.task.history_pieces import HistoryPieces, piece_names
 from goowe.task.inherited import InheritedLayouts
 from goowe.task.inputs import MergedBatch, Output
@@ -68,9 +68,10 @@ class Task:
 
     @property
     def step_size(self) -> int:
-        """How many records of each side to give at once, so that a step's memory stays small."""
+        """How many records of each side to give at once, so that a step's memory and time stay small."""
         width = len(self.model.columns.names) + len(self.model.classes)
-        return min(_MOST_RECORDS, _MOST_CELLS // width) if width else 256
+        size = min(_MOST_RECORDS, _MOST_CELLS // width) if width else 256
+        return min(size, most_rows(self.settings.explain, width) or size)
 
     def step(self, batch: MergedBatch, version: int = 2) -> Output:
         """With `version` 1 the join goes by that version's rules, as a journal that it wrote needs."""

@@ -22,6 +22,13 @@ from goowe.task.settings import TaskSettings
 if TYPE_CHECKING:
     from goowe.task.decisions.decider import Decider
 
+_MOST_WORK = {"all": 1 << 22, "alerts": 1 << 26}  # Of a step, in cells of the rows that are tried.
+
+
+def most_rows(explain: str, width: int) -> int | None:
+    """For a step to end well within a transaction's time, even if every row is explained."""
+    return max(_MOST_WORK[explain] // (width * width + 4096), 1) if explain in _MOST_WORK else None
+
 
 class Answers(NamedTuple):
     """For rows outside the stream: what each would get if it were the next record."""
