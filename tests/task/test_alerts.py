@@ -236,10 +236,13 @@ def test_a_label_feed_that_thins_out_is_named_but_a_burst_of_rows_or_a_weekend_i
 
 def test_labels_whose_keys_never_match_are_named_long_before_their_window_closes():
     driver = Driver("majority").send(
-        *(each for i in range(150) for each in (row(i, i), label(f"0{i}", 1, i)))
+        *(each for i in range(200) for each in (row(i, i), label(f"0{i}", 1, i)))
     )
     assert [alert.kind for alert in driver.task.summary().alerts] == ["labels_unjoined"]
-    early = Driver("majority").send(*(each for i in range(2000) for each in (label(i + 20, 1, i), row(i, i))))
+    batches = [range(start, start + 400) for start in range(0, 4000, 400)]
+    early = Driver("majority")
+    for batch in batches:  # A producer's batch of labels lands before that of their rows.
+        early.send(*(label(i, 1, i) for i in batch), *(row(i, i) for i in batch))
     assert not early.task.alerts.raised
 
 

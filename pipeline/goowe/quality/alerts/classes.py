@@ -105,7 +105,7 @@ def _take_labels(
                 # Nothing piles up against a model that has no record of being right when it is confident.
                 is_proven = surge.count >= 2 * WINDOW and surge.level_before < _TRUSTED
                 slack = min(0.15 + 3 * surge.level_before, 0.5) if is_proven else 1.0
-                pile_up(surge, code != codes[row], learned[arrivals[row]], slack, _EXCESS, _EXCESS, _HOLD)
+                pile_up(surge, code != codes[row], learned[arrivals[row]], slack, _EXCESS, _HOLD)
                 state.confident_at = now.count
                 break
         if surge.open and now.count - state.confident_at > _HOLD:

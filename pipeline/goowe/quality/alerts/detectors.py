@@ -40,7 +40,7 @@ GAUGE = record_type(
     # `usual` is near the largest deviation of late. `held` is one that may yet prove the start of trouble.
     "level latest usual held",
 )
-SURGE = record_type("count open calm learned_before run run_bad", "level level_before sum peak usual")
+SURGE = record_type("count open calm learned_before run run_bad", "level level_before sum")
 
 
 @inlined()
@@ -103,36 +103,26 @@ def judge(gauge: Any, value: float, deviation: float, least: float, most: float,
 
 
 @inlined()
-def pile_up(surge: Any, bad: int, learned: int, slack: float, least: float, most: float, hold: int) -> bool:
+def pile_up(surge: Any, bad: int, learned: int, slack: float, limit: float, hold: int) -> bool:
     """Take a record. Returns whether the surge has opened or closed.
 
-    It grows while more than the share `slack` are bad, and closes `hold` records after it last stood high.
-    It opens at `least`, which near misses can raise as far as `most`.
+    It grows while more than the share `slack` are bad, and closes `hold` records after it was at `limit`.
     """
     surge.count += 1
-    if surge.sum == 0:
-        if bad == 0 and not surge.open:
-            surge.level -= surge.level / min(surge.count, _SURGE_MEMORY)
-            return False
+    if surge.sum == 0 and not surge.open:
         surge.run = surge.run_bad = 0
-        if not surge.open:
-            surge.learned_before, surge.level_before = learned, surge.level
-    surge.level += (bad - surge.level) / min(surge.count, _SURGE_MEMORY)
+        surge.learned_before, surge.level_before = learned, surge.level
     surge.run += 1
     surge.run_bad += bad
-    limit = min(max(least, 1.5 * surge.usual), most)
     surge.sum = min(max(0.0, surge.sum + bad - slack), limit)
-    if surge.open:
-        surge.calm = 0 if bad > 0 and surge.sum >= limit else surge.calm + 1
-        if surge.calm < hold:
-            return False
-        surge.open, surge.sum, surge.peak = 0, 0.0, 0.0
-        return True
-    surge.peak = max(surge.peak, surge.sum)
-    if surge.sum == 0:
-        surge.usual, surge.peak = max(surge.usual * _FADING**0.125, surge.peak), 0.0
-    surge.open, surge.calm = surge.sum >= limit, 0
-    return surge.open != 0
+    surge.calm = 0 if bad > 0 and surge.sum == limit else surge.calm + 1
+    if not surge.open:
+        surge.level += (bad - surge.level) / min(surge.count, _SURGE_MEMORY)
+        surge.open = surge.sum == limit
+        return surge.open != 0
+    if surge.calm >= hold:
+        surge.open, surge.sum, surge.level = 0, 0.0, surge.level_before
+    return surge.open == 0
 
 
 def how_it_cleared(gauges: NDArray[Any]) -> State:
@@ -141,7 +131,7 @@ def how_it_cleared(gauges: NDArray[Any]) -> State:
 
 def close(detectors: NDArray[Any]) -> None:
     """For a warm start, whose own records must show whatever is still wrong."""
-    for name in {"open", "streak", "held", "sum", "peak", "learned", "learned_before"}.intersection(
+    for name in {"open", "streak", "held", "sum", "learned", "learned_before"}.intersection(
         detectors.dtype.names or ()
     ):
         detectors[name] = 0

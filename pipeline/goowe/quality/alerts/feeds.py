@@ -29,14 +29,15 @@ SILENT_GAPS, LEAST_SILENCE, _LEAST_SILENT_ROWS = 8, 10_000, 500
 _KNOWN_FEED = 20  # Gaps with rows in them, before the longest means anything.
 _GAP_MEMORY = 60 * 86_400_000
 _RATE, _RATE_ROWS, _RATE_LABELS = 0.7, 2 * WINDOW, 60
-# For each surge: the share that may be bad, the least and most excess that opens it, and its hold.
-_DEAD = 0.01, 10.0, 30.0, 2000
-_UNJOINED = 0.05, 100.0, 300.0, 1000
+# For each surge: the share that may be bad, the excess that opens it, and its hold.
+_DEAD = 0.01, 10.0, 2000
+_UNJOINED = 0.05, 100.0, 1000
+_PROOF_ROWS, _PROOF_MILLISECONDS = 50, 60_000
 
 _KINDS = ("labels_stopped", "label_rate", "labels_unjoined", "dead_letters")
 STATE = record_type(
     "records latest second clock gaps heard heard_by_clock learned_when_heard quiet_rows silent"
-    " window_rows window_labels window_start counted_to",
+    " window_rows window_labels window_start counted_to labels unjoined_rows unjoined_time unjoined_open",
     "longest_gap silence labels_per_ms",
     now=MOMENT,
     rate=GAUGE,
@@ -59,18 +60,36 @@ def _take(
         state.clock = max(min(a, b), min(max(a, b), time)) if state.records > 1 else time
         state.latest, state.second = time, a
         state.records += 1
+        changed |= _follow_join(state, is_label[at], joined[at], learned[at])
         if is_label[at]:
-            changed |= pile_up(state.unjoined, joined[at] == 0, learned[at], *_UNJOINED)
             changed |= state.silent != 0
             _hear_label(state, time, learned[at])
         else:
-            if joined[at]:  # A label that came before its row.
-                state.unjoined.sum = max(0.0, state.unjoined.sum - 1)
-                state.unjoined.run_bad -= 1
             changed |= _hear_row(state, learned[at])
         if changed:
             return at
     return len(is_label)
+
+
+@inlined()
+def _follow_join(state: Any, is_label: bool, joined: int, learned: int) -> bool:
+    """Labels that pile up may just be ahead of their rows, so the next rows must fail to claim them."""
+    surge, was_open = state.unjoined, state.unjoined_open
+    if is_label:
+        state.labels += 1
+        if pile_up(surge, joined == 0, learned, *_UNJOINED):
+            state.unjoined_open, state.unjoined_rows, state.unjoined_time = 0, 0, state.clock
+    elif joined:
+        surge.sum = max(0.0, surge.sum - 1) if was_open or not surge.open else 0.0
+        surge.open, surge.run_bad = was_open, surge.run_bad - 1
+    else:
+        state.unjoined_rows += 1
+    if surge.open and not was_open:
+        rows = max(_PROOF_ROWS, 10 * state.now.count / state.labels)
+        state.unjoined_open = (
+            state.unjoined_rows >= rows or state.clock - state.unjoined_time >= _PROOF_MILLISECONDS
+        )
+    return state.unjoined_open != was_open
 
 
 @inlined()
@@ -137,7 +156,7 @@ class FeedWatcher:
 
     def _open(self) -> tuple[int, ...]:
         state = self._states[0]
-        return state["silent"], state["rate"]["open"], state["unjoined"]["open"], state["dead"]["open"]
+        return state["silent"], state["rate"]["open"], state["unjoined_open"], state["dead"]["open"]
 
     def observe(
         self,
