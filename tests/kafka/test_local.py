@@ -115,6 +115,16 @@ def test_the_demo_ends_with_the_accuracy_that_evaluate_gives(tmp_path):
     assert summary[:5] == CliRunner().invoke(main, ["evaluate", *options]).stdout.splitlines()[:5]
 
 
+def test_the_default_demo_flags_payments_and_says_why(tmp_path):
+    with running(tmp_path, "demo", "--limit=16000", "--rate=4000") as demo:
+        read_until_the_dashboard(demo)
+        log = demo.stderr.read()
+        summary = assert_ends_and_leaves_nothing(demo, None, tmp_path)
+    assert summary.startswith("goowe-plus on payments, seed 1, labels at their own times")
+    assert float(re.search(r"their precision +([\d.]+)%", summary)[1]) > 10  # Chance gives under 2.
+    assert re.search(r"^pay-\d+  \w+", log, re.MULTILINE)
+
+
 def test_a_demo_that_is_told_to_stop_leaves_nothing(tmp_path):
     with running(tmp_path, "demo", "--learner=goowe") as demo:
         read_until_the_dashboard(demo)
@@ -128,7 +138,14 @@ def test_the_picture_fits_the_terminal_and_a_files_name_stays_text(width, height
         scores = {"accuracy": learned / 6000, "majority_accuracy": 0.5, "last_label_accuracy": 0.5}
         drift = {"error_before": 0.1, "error_after": 0.2}
         story.add_metrics(
-            {"event": "report", "learned": learned, "window": scores, "total": scores, "drift": drift}
+            {
+                "event": "report",
+                "learned": learned,
+                "window": scores,
+                "total": scores,
+                "drift": drift,
+                "decisions": None,
+            }
         )
         story.add_weights(
             {"members": [{"id": n, "kind": "tree", "age": 9, "weight": n / 9 - 1} for n in range(30)]}

@@ -4,16 +4,20 @@ from typing import Any
 
 import click
 
+from goowe.cli.decision_options import DECISION_OPTIONS, decision_options, with_decisions
 from goowe.cli.options import learner_options
 from goowe.cli.source_options import schedule_options, source_options
 from goowe.stopping import interrupt_on_sigterm
 
+_FOR_PAYMENTS = {"alert_class": "1", "alert_budget": "40/day", "explain": "alerts"}
+
 
 @click.command("demo")
-@click.argument("source", default="rbf-abrupt")
+@click.argument("source", default="payments")
 @learner_options
 @source_options
 @schedule_options
+@decision_options
 @click.option(
     "--rate",
     type=click.FloatRange(0, 1e15, min_open=True),
@@ -27,9 +31,13 @@ from goowe.stopping import interrupt_on_sigterm
 def command(**options: Any) -> None:
     """Watch a worker learn SOURCE, a file or a stream's name, on a Kafka of its own.
 
-    The default is a generated stream that drifts four times.
+    The default is generated card payments, of which 40 a day are flagged, with reasons. `rbf-abrupt` is a
+    stream of numbers that drifts four times, and `goowe streams` lists more.
     """
     from goowe.demo.run import Demo
 
+    given = {name: value for name in DECISION_OPTIONS if (value := options.pop(name)) is not None}
+    if options["source"].lower() == "payments" and "alert_class" not in given:
+        given = _FOR_PAYMENTS | given
     with interrupt_on_sigterm():
-        Demo(**options).run()
+        Demo(**options, decisions=with_decisions(given)).run()

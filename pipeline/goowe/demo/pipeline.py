@@ -21,6 +21,8 @@ from goowe.operations.status import status
 from goowe.sandbox.children import Children, last_error
 from goowe_replay.schedule import Round
 
+_FOLLOWED = ("metrics", "weights", "alerts")
+
 
 class Pipeline:
     """Starts a worker. `cleanup` ends it, and the replay."""
@@ -54,7 +56,7 @@ class Pipeline:
                 report(line)
             reported = len(compiling)
             time.sleep(0.2)
-        topics = [self._cluster.topic(kind) for kind in ("metrics", "weights")]
+        topics = [self._cluster.topic(kind) for kind in _FOLLOWED]
         self._reader = self._cleanup.enter_context(Reader(self._cluster, topics))
         self._schemas = Schemas(self._cluster, keep_waiting=lambda: False)
 
@@ -79,12 +81,16 @@ class Pipeline:
         self._check()
         story.sent = self._replay.sent.rows
         for records in [self._reader.poll(0)] if more else self._reader.to_end():
-            metrics = [record for record in records if record.topic() == self._cluster.topic("metrics")]
-            weights = [record for record in records if record.topic() == self._cluster.topic("weights")]
+            metrics, weights, alerts = (
+                [record for record in records if record.topic() == self._cluster.topic(kind)]
+                for kind in _FOLLOWED
+            )
             for record in decoded(metrics, self._schemas):
                 story.add_metrics(record)
             for record in decoded(weights[-1:], self._schemas):
                 story.add_weights(record)
+            keys = [(alert.key() or b"").decode(errors="replace") for alert in alerts]
+            story.alerts.extend(zip(keys, decoded(alerts, self._schemas), strict=True))
         return more
 
     def totals(self) -> dict[str, Any]:

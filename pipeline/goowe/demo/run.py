@@ -17,6 +17,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from goowe.demo import view
 from goowe.demo.pipeline import Pipeline
 from goowe.demo.story import Story
+from goowe.evaluation.waits import as_duration, fitting_window
 from goowe.kafka.settings import Cluster
 from goowe.learners import DEFAULT_LEARNER, LEARNERS, create_learner
 from goowe.sandbox.artifacts import kafka_classpath
@@ -45,6 +46,7 @@ class Demo:
     rate: float | None
     web_port: int
     stay: bool
+    decisions: dict[str, Any]  # The worker's options for alerts and reasons.
 
     def run(self) -> None:
         console = Console(stderr=True, highlight=False, markup=False)
@@ -55,6 +57,7 @@ class Demo:
         claim_port(self.web_port, "--web-port")
         stream = open_source(self.source, **self.source_settings)
         story = Story(learner, stream.name, seed, self.label_delay, self._count(console, stream))
+        story.labels_have_times = bool(stream.roles.label_time or stream.roles.due) and not self.label_delay
         rounds = schedule(
             stream.batches(), label_delay=self.label_delay, label_fraction=self.label_fraction, seed=seed
         )
@@ -68,10 +71,7 @@ class Demo:
             with _stage(console, "Starting the worker") as report:
                 port = claim_port(self.web_port, "--web-port")
                 story.dashboard = f"http://{LOOPBACK}:{port}/"
-                options = ["--learner", learner, "--web-port", str(port)]
-                options += [
-                    f"--set={name}={json.dumps(value)}" for name, value in self.learner_settings.items()
-                ]
+                options = ["--learner", learner, "--web-port", str(port), *self._worker_options(stream)]
                 pipeline = Pipeline(Cluster(story.broker), options, cleanup)
                 pipeline.wait_for_worker(report)
             watchable = max(_SLOWEST_RATE, story.rows / _SECONDS) if story.rows else _RATE_IF_UNCOUNTED
@@ -84,6 +84,14 @@ class Demo:
                     console.print(f"The dashboard stays at {story.dashboard} until Ctrl-C.")
                     while True:
                         pause(_FRAME_SECONDS)
+
+    def _worker_options(self, stream: Source) -> Iterator[str]:
+        yield f"--join-window={as_duration(fitting_window(stream, LabelDelay.of(self.label_delay), {}))}"
+        for name, value in self.learner_settings.items():
+            yield f"--set={name}={json.dumps(value)}"
+        for name, value in self.decisions.items():
+            if value not in (None, ""):
+                yield f"--{name.replace('_', '-')}={value}"
 
     def _count(self, console: Console, stream: Source) -> int | None:
         """The stream's length, which sets the pace. A pipe can be read only once."""

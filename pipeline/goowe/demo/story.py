@@ -1,4 +1,4 @@
-"""What the demo has seen so far on the metrics and weights topics."""
+"""What the demo has seen so far on the metrics, weights and alerts topics."""
 
 from collections import deque
 from dataclasses import dataclass, field
@@ -7,6 +7,11 @@ from typing import Any
 from goowe_replay.schedule import LabelDelay
 
 _WEIGHTS_KEPT = 200
+_ALERTS_KEPT = 5
+
+
+def printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
 @dataclass
@@ -16,26 +21,37 @@ class Story:
     seed: int
     label_delay: int | LabelDelay
     rows: int | None
+    labels_have_times: bool = False
     dashboard: str = ""
     broker: str = ""
     sent: int = 0
     latest: dict[str, Any] | None = None
-    accuracies: list[tuple[int, float]] = field(default_factory=list)  # By labels learned.
+    decisions: dict[str, Any] | None = None
+    # By labels learned: the latest accuracy or, where rows are flagged, the share of the class that was caught.
+    curve: list[tuple[int, float]] = field(default_factory=list)
+    alerts: deque[tuple[str, dict[str, Any]]] = field(default_factory=lambda: deque(maxlen=_ALERTS_KEPT))
     drifts: list[int] = field(default_factory=list)
     members: list[dict[str, Any]] = field(default_factory=list)
     past_weights: deque[dict[int, float]] = field(default_factory=lambda: deque(maxlen=_WEIGHTS_KEPT))
 
     @property
     def title(self) -> str:
-        source = "".join(letter if letter.isprintable() else "?" for letter in self.source)
-        return f"{self.learner} on {source}, seed {self.seed}, label delay {self.label_delay}"
+        labels = "labels at their own times" if self.labels_have_times else f"label delay {self.label_delay}"
+        return f"{self.learner} on {printable(self.source)}, seed {self.seed}, {labels}"
 
     def add_metrics(self, record: dict[str, Any]) -> None:
         self.latest = record
         if record["drift"] and record["drift"]["error_after"] > record["drift"]["error_before"]:
             self.drifts.append(record["learned"])
-        if record["event"] == "report":
-            self.accuracies.append((record["learned"], record["window"]["accuracy"]))
+        if record["event"] != "report":
+            return
+        if not (decisions := record["decisions"]) or not decisions["alert_class"]:
+            self.curve.append((record["learned"], record["window"]["accuracy"]))
+            return
+        before, self.decisions = self.decisions or {"true_alerts": 0, "positives": 0}, decisions
+        if positives := decisions["positives"] - before["positives"]:
+            caught = decisions["true_alerts"] - before["true_alerts"]
+            self.curve.append((record["learned"], caught / positives))
 
     def add_weights(self, record: dict[str, Any]) -> None:
         self.members = record["members"]

@@ -9,7 +9,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from goowe.demo.story import Story
+from goowe.demo.story import Story, printable
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _AXIS = 6
@@ -18,7 +18,8 @@ _OTHER_LINES = 9
 
 
 def picture(story: Story, width: int, height: int) -> RenderableType:
-    spare = height - _OTHER_LINES
+    alerts = _alerts(story)
+    spare = height - _OTHER_LINES - len(alerts)
     chart_height = min(14, max(4, spare // 3 + 1, spare - len(story.members)))
     return Group(
         _line(story.title, "bold"),
@@ -27,12 +28,13 @@ def picture(story: Story, width: int, height: int) -> RenderableType:
         Text(),
         _line(_scores(story)),
         *_chart(story, max(1, width - _AXIS), chart_height),
+        *alerts,
         _members(story, width, max(1, spare - chart_height)),
     )
 
 
 def log_line(story: Story) -> str:
-    return f"{story.sent:,} rows. {_scores(story)}"
+    return "\n".join([f"{story.sent:,} rows. {_scores(story)}", *map(str, _alerts(story)[1:][-1:])])
 
 
 def summary(story: Story, totals: dict[str, Any]) -> str:
@@ -43,6 +45,9 @@ def summary(story: Story, totals: dict[str, Any]) -> str:
         "  last-label baseline": quality["last_label_accuracy"],
     }
     facts = {"Rows": f"{story.sent:,} ({totals['learned']:,} learned)"}
+    if (decisions := totals["decisions"]) and decisions["alert_class"]:
+        facts["Alerts"] = f"{decisions['alerts']:,} of class {printable(decisions['alert_class'])}"
+        shares = {f"  their {name}": decisions[name] for name in ("precision", "recall")} | shares
     facts |= {title: f"{share:.2%}" for title, share in shares.items() if share is not None}
     if quality["log_loss"] is not None:
         facts["Log loss"] = f"{quality['log_loss']:.4f}"
@@ -64,7 +69,12 @@ def _progress(story: Story) -> Table:
 
 def _scores(story: Story) -> str:
     if story.latest is None:
-        return "Accuracy: waiting for the first report."
+        return "Waiting for the first labels."
+    if (flagged := story.decisions) and story.curve:
+        return (
+            f"Alerts caught {story.curve[-1][1]:.0%} of class {printable(flagged['alert_class'])} lately, and "
+            f"{flagged['recall']:.0%} in all; {flagged['precision'] or 0:.0%} of them were right"
+        )
     window, total = story.latest["window"], story.latest["total"]
     return (
         f"Accuracy {window['accuracy']:.1%} (majority {window['majority_accuracy']:.1%}, last label "
@@ -72,15 +82,23 @@ def _scores(story: Story) -> str:
     )
 
 
+def _alerts(story: Story) -> list[Text]:
+    lines = [
+        _line(printable(f"{key}  {'; '.join(reason['text'] for reason in alert['reasons'][:2])}"), "red")
+        for key, alert in story.alerts
+    ]
+    return [_line("Latest alerts", "dim"), *lines] if lines else []
+
+
 def _chart(story: Story, width: int, height: int) -> list[Text]:
-    """The windowed accuracy over the whole stream, with a mark under each detected drift."""
-    if not story.accuracies:
+    """The curve over the whole stream, with a mark under each detected drift."""
+    if not story.curve:
         return [Text()] * (height + 1)
-    learned, accuracy = np.array(story.accuracies).T
+    learned, shares = np.array(story.curve).T
     span = max(story.rows or 0, learned[-1])
     edges = np.linspace(0, span, width + 1)[: math.ceil(learned[-1] / span * width) + 1]
     # Each column is the mean of the reports that cover it.
-    area = np.cumsum(accuracy * np.diff(learned, prepend=0))
+    area = np.cumsum(shares * np.diff(learned, prepend=0))
     edges[-1] = min(edges[-1], learned[-1])
     columns = np.diff(np.interp(edges, [0, *learned], [0, *area])) / np.maximum(np.diff(edges), 1e-9)
     floor = min(0.9, max(0, math.floor(columns.min() * 10 - 0.1) / 10))
