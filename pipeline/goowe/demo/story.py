@@ -27,7 +27,7 @@ class Story:
     sent: int = 0
     latest: dict[str, Any] | None = None
     decisions: dict[str, Any] | None = None
-    # By labels learned: the latest accuracy or, where rows are flagged, the share of the class that was caught.
+    # By labels learned: the latest accuracy or, where rows are flagged, the latest recall of the alerts.
     curve: list[tuple[int, float]] = field(default_factory=list)
     alerts: deque[tuple[str, dict[str, Any]]] = field(default_factory=lambda: deque(maxlen=_ALERTS_KEPT))
     drifts: list[int] = field(default_factory=list)

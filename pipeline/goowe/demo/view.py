@@ -72,8 +72,8 @@ def _scores(story: Story) -> str:
         return "Waiting for the first labels."
     if (flagged := story.decisions) and story.curve:
         return (
-            f"Alerts caught {story.curve[-1][1]:.0%} of class {printable(flagged['alert_class'])} lately, and "
-            f"{flagged['recall']:.0%} in all; {flagged['precision'] or 0:.0%} of them were right"
+            f"Alerts caught {story.curve[-1][1]:.0%} of class {printable(flagged['alert_class'])} lately, "
+            f"and {flagged['recall']:.0%} in all; {flagged['precision'] or 0:.0%} of them were right"
         )
     window, total = story.latest["window"], story.latest["total"]
     return (
