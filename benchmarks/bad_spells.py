@@ -1,17 +1,14 @@
 """What each kind of bad spell costs, from JSON bytes through the worker's own task, with no broker.
 
     python -m benchmarks.bad_spells
-    python -m benchmarks.bad_spells --ever-new --rows 10000000
 
-The first prints the accuracy over the 2,000 rows that start 4,000 rows after each spell, beside that of a run
-without it. The second sends ever-new field names, categories and labels, and prints the rate and the memory.
+It prints the accuracy over the 2,000 rows that start 4,000 rows after each spell, beside that of a run
+without it, and fails if that is over a point lower or a sound row has no prediction.
 """
 
 import argparse
 import random
-import resource
 import sys
-import time
 from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import islice
@@ -128,8 +125,7 @@ SPELLS = {
 }
 
 
-def steps(task: Task, records: Iterator[Record]) -> Iterator[tuple[MergedBatch, Output, float]]:
-    """Each step, with the CPU seconds that decoding it and taking it cost."""
+def steps(task: Task, records: Iterator[Record]) -> Iterator[tuple[MergedBatch, Output]]:
     decoder = Decoder(RecordOptions(), None)
     while part := list(islice(records, task.step_size)):
         raws = []
@@ -138,13 +134,13 @@ def steps(task: Task, records: Iterator[Record]) -> Iterator[tuple[MergedBatch, 
             keys, values = [each.key for each in own], [each.value for each in own]
             times = np.array([each.time for each in own], np.int64)
             raws.append(RawRecords(keys, values, [()] * len(own), np.arange(len(own)), times))
-        order, started = np.array([record.is_label for record in part]), time.process_time()
+        order = np.array([record.is_label for record in part])
         readers = decoder.features, decoder.labels
         features, labels = (
             SideRecords(read(raw), raw.offsets, raw) for read, raw in zip(readers, raws, strict=True)
         )
         batch = MergedBatch(features, labels, order)
-        yield batch, task.step(batch), time.process_time() - started
+        yield batch, task.step(batch)
 
 
 def run(learner: str, spell: Spell, scored_from: int) -> tuple[float, int]:
@@ -160,7 +156,7 @@ def run(learner: str, spell: Spell, scored_from: int) -> tuple[float, int]:
             timed.append((sent, label(f"row-{i}", sent, name)))
     timed = [(spell.at, record) for record in spell.records()] + timed
     task, said = Task(Model(learner), TaskSettings(default_label=spell.default_label), {}), {}
-    for batch, output, _ in steps(task, (record for _, record in sorted(timed, key=lambda pair: pair[0]))):
+    for batch, output in steps(task, (record for _, record in sorted(timed, key=lambda pair: pair[0]))):
         for classes, part in output.parts():
             names, keys = [*classes, None], batch.features.raw.keys
             said |= {
@@ -181,39 +177,10 @@ def measure(learner: str, spell: Spell) -> tuple[float, float, int]:
     return without_spell(learner, spell.default_label, scored_from), *run(learner, spell, scored_from)
 
 
-def ever_new(learner: str, rows: int) -> None:
-    def records(count: int, is_new: bool) -> Iterator[Record]:
-        chance = random.Random(1)
-        for i in range(count):
-            fields, name = payment(chance)
-            tag = i if is_new else i % 2
-            yield row(f"row-{i}", 0, fields | {f"name-{tag}": 1, "tag": f"tag-{tag}"}, i)
-            yield label(f"row-{i}", 0, f"id-{i}" if is_new else name, i)
-
-    def rate(count: int, is_new: bool) -> float:
-        task, seconds, tenths = Task(Model(learner), TaskSettings(), {}), 0.0, 0
-        for *_, cost in steps(task, records(count, is_new)):
-            seconds += cost
-            if is_new and count == rows and (done := task.model.rows) * 10 // rows > tenths:
-                tenths, peak = done * 10 // rows, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
-                print(f"  {done:,} rows: peak memory {peak} MB", flush=True)
-        return count / seconds
-
-    rate(2000, True)  # Loads the kernels.
-    new, usual = rate(rows, True), rate(min(rows, 500_000), False)
-    print(f"{learner}: {new:,.0f} rows a CPU second, which is {new / usual:.2f} of the usual {usual:,.0f}")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--learners", nargs="+", default=LEARNERS)
-    parser.add_argument("--ever-new", action="store_true")
-    parser.add_argument("--rows", type=int, default=10_000_000, help="with --ever-new; default: %(default)s")
     options, holds = parser.parse_args(), True
-    if options.ever_new:
-        for learner in options.learners:
-            ever_new(learner, options.rows)
-        return
     print("| Spell | Learner | Accuracy without | With | Missing predictions |\n" + "| --- " * 5 + "|")
     for learner in options.learners:
         for name, spell in SPELLS.items():

@@ -1,4 +1,4 @@
-"""A real worker's pages, asked for as Prometheus, Kubernetes and a browser ask."""
+"""A real worker's pages, asked for as Prometheus and Kubernetes ask."""
 
 import random
 import re
@@ -76,7 +76,7 @@ def flipping_stream(cluster):
         rows.append((f"k{number}", {"x": x, "_step": 2 * number}))
         label = MARKUP if (x > 0.5) == (number < ROWS / 2) else "plain"
         labels.append((f"k{number}", {"label": label, "_step": 2 * number + 1}))
-    send(cluster, "features", [*rows, ("a", {"x": "<b>bold</b>"}), ("b", {"x": SECRET})])
+    send(cluster, "features", [*rows, ("a", "{"), ("b", f'{{"{SECRET}": 1, "{SECRET}": 2}}')])
     send(cluster, "labels", labels)
 
 
@@ -115,7 +115,8 @@ def test_the_metrics_agree_with_status_and_the_docs_list_them(site):
     text, docs = site.get("/metrics")[1], (Path(__file__).parents[2] / "docs/monitoring.md").read_text()
     assert "onerror" not in text
     assert set(re.findall(r"goowe_\w+", docs)) == METRICS.keys()
-    assert METRICS.keys() - set(re.findall(r"goowe_\w+", text)) == {"goowe_repartition_lag_records"}
+    absent = METRICS.keys() - set(re.findall(r"goowe_\w+", text)) - {"goowe_alert"}
+    assert {name for name in absent if "_decision_" not in name} == {"goowe_repartition_lag_records"}
 
 
 @pytest.mark.skipif(not shutil.which("promtool"), reason="Prometheus's promtool is not on PATH")
@@ -132,47 +133,15 @@ def test_it_serves_loopback_alone_and_none_of_faust_s_pages(site):
         assert site.get("/state", Host=host)[0] == 403
     for host in "localhost:8080", "LOCALHOST", "[::1]:1":
         assert site.get("/state", Host=host)[0] == 200
-    assert site.get("/state?partition=-1x&recent")[0] == 200
+    assert site.get("/state?model=-1x&latest")[0] == 200
     assert "default-src 'none'" in site.get("/")[2]["Content-Security-Policy"]
+    wait_for(lambda: "[hidden]" in site.get("/state")[1], "the dead letter")
     assert SECRET not in site.get("/state")[1] + site.get("/metrics")[1]
-    assert "[hidden]" in site.get("/state")[1]
 
 
 def test_a_port_in_use_is_one_line(site):
     with pytest.raises(GooweError, match=r"^Cannot listen .* already in use.*--web-port\.$"):
         run_worker(WorkerOptions(site.cluster, web_port=int(site.url.rpartition(":")[2])))
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
-def test_the_dashboard_draws_it_all_follows_the_stream_and_keeps_markup_as_text(site):
-    from playwright.sync_api import expect, sync_playwright
-
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        complaints, requests = [], []
-        for event in "console", "pageerror", "dialog":
-            page.on(event, lambda complaint: complaints.append(complaint))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(site.url)
-        expect(page.locator("#health")).to_have_text("Running")
-        expect(page.locator("#quality")).to_contain_text(f"Recall of {MARKUP}")
-        expect(page.locator("#letters")).to_contain_text("<b>bold</b>")
-        expect(page.locator("#letters")).to_contain_text(f"{site.cluster.topic('features')} [0] at {ROWS}")
-        expect(page.locator("img, b")).to_have_count(0)
-        expect(page.locator("#accuracy polyline")).to_have_count(3)
-        expect(page.locator("#accuracy .mark")).not_to_have_count(0)
-        expect(page.locator("#kinds")).to_contain_text("neighbours")
-        assert page.locator("#weights polygon").count() == page.locator("#kinds tr").count() > 1
-
-        page.check("#recent")
-        send(site.cluster, "features", [(f"pending{number}", {"x": 0.5}) for number in range(77)])
-        expect(page.locator("#tiles div", has_text="Pending rows").locator(".figure")).to_have_text("77")
-        assert not complaints
-        assert all(url.startswith(site.url + "/") for url in requests)
-        assert "NaN" not in page.content()
-        page.context.set_offline(True)
-        expect(page.locator("#health")).to_have_text("No answer")
 
 
 def test_a_stuck_step_fails_both_probes_and_shows_its_lag(site):

@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, NamedTuple
@@ -23,7 +22,6 @@ log = logging.getLogger(__name__)
 STALL_SECONDS = 120
 SILENCE_SECONDS = 10
 POLL_SECONDS = 1.0
-_LAG_POINTS = 600
 
 
 class GroupLag(NamedTuple):
@@ -45,7 +43,6 @@ class Progress:
         self.since = now
         self.state = "recovering"
         self.lag: int | None = None
-        self.lags: deque[tuple[float, int]] = deque(maxlen=_LAG_POINTS)
         self._committed: int | None = None
         self._furthest = (0, 0)
 
@@ -55,8 +52,6 @@ class Progress:
         if state == "idle" or committed != self._committed or reached > self._furthest:
             self.since, self._committed, self._furthest = now, committed, reached
         self.state = "stalled" if now - self.since > STALL_SECONDS else state
-        if self.lag is not None:
-            self.lags.append((time.time(), self.lag))
 
 
 class Health:

@@ -1,11 +1,13 @@
 """Our routes on Faust's web server."""
 
+import asyncio
 import ipaddress
 import logging
 import os
 import socket
 import threading
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +19,7 @@ from goowe.errors import GooweError
 from goowe.worker.context import Context
 from goowe.worker.web.health import Health
 from goowe.worker.web.metrics import new_registry
-from goowe.worker.web.state import state
+from goowe.worker.web.state import Overview, state
 
 if TYPE_CHECKING:
     from goowe.worker.faust.app import Worker
@@ -29,8 +31,7 @@ Handler = Callable[[Request], Awaitable[StreamResponse]]
 _FILES = {
     "/": ("dashboard.html", "text/html"),
     "/dashboard.css": ("dashboard.css", "text/css"),
-    "/dashboard.js": ("dashboard.js", "text/javascript"),
-    "/charts.js": ("charts.js", "text/javascript"),
+    **{f"/{name}.js": (f"{name}.js", "text/javascript") for name in ("dashboard", "panels", "charts", "dom")},
 }
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
@@ -69,7 +70,8 @@ def add_pages(worker: "Worker", listener: socket.socket) -> None:
 
 
 def _handlers(context: Context, health: Health) -> dict[str, Handler]:
-    registry = new_registry(context, health)
+    registry, overview = new_registry(context, health), Overview(context.options.cluster)
+    pool = ThreadPoolExecutor(1, "page")  # Not the loop's own, which the worker needs.
 
     async def live(_: Request) -> Response:
         return _probe(health.check().stalls)
@@ -83,7 +85,8 @@ def _handlers(context: Context, health: Health) -> dict[str, Handler]:
         return Response(body=encode(registry), headers={"Content-Type": content_type})
 
     async def dashboard_state(request: Request) -> Response:
-        facts = state(context, health, request.query.get("partition", ""), "recent" in request.query)
+        chosen, latest_only = request.query.get("model", ""), "latest" in request.query
+        facts = await asyncio.wrap_future(pool.submit(state, overview, health, chosen, latest_only))
         return Response(body=orjson.dumps(facts), content_type="application/json")
 
     pages = {path: _file(*file) for path, file in _FILES.items()}

@@ -1,107 +1,112 @@
-"""What the dashboard draws: a line for each model, and one model in full."""
+"""What the dashboard draws: the whole pipeline as Kafka holds it, and how this worker stands."""
 
+import logging
+import threading
 import time
-from itertools import pairwise
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from goowe.checkpoints.notices import notices
-from goowe.checkpoints.origins import ORIGIN
-from goowe.kafka.settings import INPUTS
+from goowe.checkpoints.catalogue import list_versions
+from goowe.errors import GooweError
+from goowe.kafka.settings import INPUTS, Cluster
+from goowe.operations.status import status
+from goowe.operations.timeline import Past, Timeline, quality_over_time, votes_over_time
 from goowe.quality.measures import Measures
-from goowe.worker.context import Context
-from goowe.worker.options import WorkerOptions
-from goowe.worker.watch import POINTS, History, Letter, Scores, Vote
-from goowe.worker.web.health import Health, Progress
+from goowe.worker.web.health import Health
+
+log = logging.getLogger(__name__)
+
+LATEST_LABELS = 200_000
+_LEAST_REST, _PATIENCE = 1.0, 3.0  # Seconds.
+_REST_PER_WORK = 2  # So that open pages never keep a thread busy.
 
 
-def state(context: Context, health: Health, chosen: str, recent: bool) -> dict[str, Any]:
-    """`chosen` names the model to show in full; any other text stands for the first."""
-    progress_by_model, histories, copier = (
-        health.progress_by_model,
-        dict(context.watch.histories),
-        health.copier,
-    )
-    shown = {str(number): number for number in progress_by_model}.get(
-        chosen, min(progress_by_model, default=-1)
-    )
-    detail = None
-    if shown in progress_by_model and shown in histories:
-        detail = _detail(context.options, shown, progress_by_model[shown], histories[shown], recent)
-    return {
-        "name": context.options.cluster.name,
+class Reading(NamedTuple):
+    time: float
+    status: dict[str, Any]
+    past: Past
+    versions: Sequence[dict[str, Any]]
+
+
+class Overview:
+    """Reads Kafka only while a page asks, and once for all pages."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster, self._timeline = cluster, Timeline(cluster)
+        self.reading: Reading | None = None
+        self.error: str | None = None
+        self._reader: threading.Thread | None = None
+        self._due = self._started = 0.0
+
+    def refresh(self) -> None:
+        """Waits only a little: if Kafka is slow, the page gets the last reading with its time."""
+        if time.monotonic() >= self._due:
+            self._due, self._started = float("inf"), time.monotonic()
+            self._reader = threading.Thread(target=self._read, name="dashboard", daemon=True)
+            self._reader.start()
+        if self._reader is not None:
+            self._reader.join(self._started + _PATIENCE - time.monotonic())
+
+    def _read(self) -> None:
+        cluster, now = self.cluster, time.time()
+        try:
+            report, admin = status(cluster), cluster.admin()
+            with cluster.doing(f"read the versions of {cluster.name}"):
+                versions = list_versions(cluster, admin)
+            self.reading, self.error = Reading(now, report, self._timeline.read(admin), versions), None
+        except GooweError as error:
+            self.error = str(error)
+        except Exception as error:
+            log.exception("The dashboard could not be read. Please report this.")
+            self.error = f"The pipeline could not be read: {error!r}"
+        work = time.monotonic() - self._started
+        self._due = time.monotonic() + max(_LEAST_REST, min(_REST_PER_WORK * work, 10))
+
+
+def state(overview: Overview, health: Health, chosen: str, latest_only: bool) -> dict[str, Any]:
+    """`chosen` is a model's number; any other text stands for the whole pipeline."""
+    overview.refresh()
+    cluster, reading = overview.cluster, overview.reading
+    facts = {
+        "name": cluster.name,
         "now": time.time(),
+        "topics": {kind: cluster.topic(kind) for kind in INPUTS},
         **health.check()._asdict(),
+        "runs": [{"model": number, "state": each.state} for number, each in health.progress_by_model.items()],
         "standbys": [{"model": number, "warm": warm} for number, warm in health.standbys().items()],
-        "uncopied": copier and copier.lag,
-        "partitions": [
-            _line(number, progress, histories.get(number)) for number, progress in progress_by_model.items()
-        ],
-        "detail": detail,
+        "error": overview.error,
+        "pipeline": reading and _pipeline(reading, chosen, LATEST_LABELS if latest_only else None),
     }
+    return _cleaned(facts, cluster.redact)
 
 
-def _line(number: int, progress: Progress, history: History | None) -> dict[str, Any]:
-    line = {"partition": number, "state": progress.state, "lag": progress.lag}
-    if history is None:
-        return line
-    counts = history.summary["join"]
-    return line | {
-        "learned": history.summary["learned"],
-        "pending": counts["rows_pending"],
-        "dead_letters": counts["rows_refused"] + counts["labels_refused"],
-        "drifts": sum(history.drift_counts.values()),
-        "accuracy": history.window and history.window["accuracy"],
-        "snapshot_time": history.summary["snapshot_time"],
-    }
-
-
-def _detail(
-    options: WorkerOptions, number: int, progress: Progress, history: History, recent: bool
-) -> dict[str, Any]:
-    summary, latest = history.summary, history.vote
-    scores = list(history.scores.recent if recent else history.scores.whole)
-    if not recent or len(scores) < POINTS:
-        scores.insert(0, history.start)
-    votes = list(history.votes.recent if recent else history.votes.whole)
-    if votes and latest is not None and latest.learned > votes[-1].learned:
-        votes.append(latest.kept())
+def _pipeline(reading: Reading, chosen: str, latest: int | None) -> dict[str, Any]:
+    report, past = reading.status, reading.past
+    model = {str(each["partition"]): each["partition"] for each in report["partitions"]}.get(chosen)
+    figures = report["total"] if model is None else report["partitions"][model]
+    total, recent = _measures(figures["quality"]), _measures(figures["recent"])
+    reports = [each for each in past.reports if model in (None, each.model)]
     return {
-        "partition": number,
-        "learner": summary["learner"],
-        "span": [scores[0].learned, summary["learned"]],
-        "window": history.window,
-        "total": summary["quality"],
-        "rare": Measures.from_record(summary["quality"]).rare_class,
-        "accuracies": [_between(*pair) for pair in pairwise(scores) if pair[1].rows > pair[0].rows],
-        "votes": [_vote(vote, history.kinds) for vote in votes],
-        "kinds": history.shares_by_kind(),
-        "drifts": list(history.drifts),
-        "lags": list(progress.lags),
-        "join": summary["join"],
-        "hints": [options.cluster.redact(notice) for notice in notices(summary)],
-        "letters": [_letter(options, number, letter) for letter in list(history.letters)],
+        "time": reading.time,
+        "status": report,
+        "model": model,
+        **quality_over_time(reports, total, recent, reading.time, latest),
+        "votes": votes_over_time([each for each in past.votes if each.model == (model or 0)], latest),
+        "letters": past.letters,
+        "versions": [each for each in reading.versions if model in (None, each["partition"])],
     }
 
 
-def _between(before: Scores, after: Scores) -> list[float]:
-    """Labels learned, then the accuracy of the model and of each baseline since the point before."""
-    rows = after.rows - before.rows
-    return [after.learned, *((now - then) / rows for then, now in zip(before[2:], after[2:], strict=True))]
+def _measures(figures: Mapping[str, Any]) -> Measures:
+    return Measures.from_record({name: figures[name] for name in figures.keys() & vars(Measures()).keys()})
 
 
-def _vote(vote: Vote, kinds: tuple[str, ...]) -> dict[str, Any]:
-    sizes = np.abs(vote.weight)
-    shares = (sizes / (sizes.sum() + vote.rest or 1)).round(4).tolist()
-    members = zip(vote.member.tolist(), map(kinds.__getitem__, vote.kind.tolist()), shares, strict=True)
-    return {"learned": vote.learned, "members": list(members)}
-
-
-def _letter(options: WorkerOptions, partition: int, letter: Letter) -> dict[str, Any]:
-    offset = letter.offset
-    if options.repartition:
-        partition, offset, _ = np.frombuffer(letter.origin, ORIGIN)[0].tolist()
-    cause = options.cluster.redact(letter.cause).encode(errors="replace").decode()
-    topic = options.cluster.topic(INPUTS[letter.side])
-    return {"time": letter.time, "topic": topic, "partition": partition, "offset": offset, "cause": cause}
+def _cleaned(value: Any, redact: Callable[[str], str]) -> Any:
+    """Without our own secrets, which a record may quote, and without text that JSON cannot hold."""
+    if isinstance(value, str):
+        return redact(value).encode(errors="replace").decode()
+    if isinstance(value, dict):
+        return {_cleaned(name, str): _cleaned(each, redact) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_cleaned(each, redact) for each in value]
+    return value
