@@ -67,7 +67,9 @@ def main() -> None:
     for done, seconds in run(options.learner, options.rows, True):
         if done * 10 // options.rows > tenths:
             tenths = done * 10 // options.rows
-            print(f"{done:,} rows: {done / seconds:,.0f} a CPU second, peak memory {peak_mb()} MB", flush=True)
+            print(
+                f"{done:,} rows: {done / seconds:,.0f} a CPU second, peak memory {peak_mb()} MB", flush=True
+            )
         if peak_mb() > CAP_MB:
             raise SystemExit(f"Memory has passed {CAP_MB} MB.")
     rate, usual = done / seconds, usual_rows / usual_seconds

@@ -30,7 +30,9 @@ def test_models_are_pooled_exactly_however_thin_their_reports_and_the_last_point
     ]
     reports = [report for report in reports if report]
     summaries = [driver.task.summary() for driver in drivers]
-    total, recent = (Measures.pooled([getattr(each, span) for each in summaries]) for span in ("quality", "recent"))
+    total, recent = (
+        Measures.pooled([getattr(each, span) for each in summaries]) for span in ("quality", "recent")
+    )
     charts = quality_over_time(reports, total, recent, 1e9, None)
 
     *past, last = charts["accuracy"]

@@ -195,3 +195,14 @@ def test_rows_saved_with_a_model_get_their_labels_after_a_warm_start(tmp_path):
     live.send(*[row(None, YEAR)] * 500).restart().send(*(label(f"open {i}", "no", YEAR) for i in range(50)))
     assert (live.counts["learned"], live.task.model.learned, live.dead_letters) == (50, 55, [])
     assert live.task.model.baselines.counts[:2].tolist() == [5, 50]
+
+
+def test_labels_that_a_saved_model_already_holds_show_that_the_live_feed_is_alive(tmp_path):
+    records = payments(6000, 0.1, lambda at: at + 900)
+    cut = NOW + 4000 * MINUTE
+    known = [each for each in records if each.time < cut + (1000 * MINUTE if each.side else 0)]
+    Driver(default_label="fine").send(*known).task.save(tmp_path / "model")
+    live = Driver(default_label="fine")
+    live.task = Task.warm_start(tmp_path / "model", None, live.task.settings, live.table)
+    live.send(*(each for each in records if each.time >= cut))
+    assert live.counts["labels_repeated"] > 50 and live.counts["rows_in_silence"] == 0

@@ -5,10 +5,12 @@ import random
 import re
 import shutil
 import signal
+import time
 
 import pytest
 
 from goowe.kafka.topics import ensure_inputs
+from goowe.operations.status import status
 from tests.kafka.support import run
 from tests.worker.harness import Process, counts, send, wait_for
 
@@ -39,7 +41,7 @@ def visit(browser, worker, width=1280):
 
 def stream(cluster, sound, random_ones):
     """Each label comes just after its row. The rarer class has markup for a name."""
-    chance, rows, labels, start = random.Random(1), [], [], 1_700_000_000_000
+    chance, rows, labels, start = random.Random(1), [], [], int(1000 * time.time()) - 60_000
     for number in range(sound + random_ones):
         x = chance.random()
         is_rare = x > 0.7 if number < sound else chance.random() < 0.5
@@ -71,7 +73,12 @@ def check_against_status(page, cluster):
         expect(page.locator("#tiles div", has_text=title).locator(".figure")).to_have_text(figure)
     assert f"{total['quality']['accuracy']:.2%} in all" in page.inner_text("#tiles")
     assert f"latest {recent['rows']:,} labels" in page.inner_text("#tiles")
-    assert page.locator("#alerts .text").all_text_contents() == [each["message"] for each in report["alerts"]]
+
+    def shows_the_open_alerts():  # Some come by the wall clock.
+        messages = [each["message"] for each in status(cluster)["alerts"]]
+        return messages and page.locator("#alerts .text").all_text_contents() == messages
+
+    wait_for(shows_the_open_alerts, "the alerts")
     assert page.locator("#letters .text").count() == 3
     return report
 
@@ -101,7 +108,9 @@ def test_its_figures_are_those_of_status_and_its_history_outlives_the_worker(bro
         assert (total["dead_letters"]["records"], total["pending"]) == (3, 1)
         assert total["error_rises"] >= 1 and (models > 1 or total["recent"]["accuracy"] < 0.6)
         tips = past(page)
-        assert len(tips) >= 3 and all(re.search(r"\d{4}, [\d:]+ UTC.*model\s+\d+\.\d%", t, re.S) for t in tips)
+        assert len(tips) >= 3 and all(
+            re.search(r"\d{4}, [\d:]+ UTC.*model\s+\d+\.\d%", t, re.S) for t in tips
+        )
         assert MARKUP in page.inner_text("#rare-title") and "<b>name</b>" in page.inner_text("#fields")
         assert page.locator("img, b").count() == 0 and "NaN" not in page.content()
         assert page.locator("#weights polygon").count() > 1 and not page.complaints
@@ -114,6 +123,7 @@ def test_its_figures_are_those_of_status_and_its_history_outlives_the_worker(bro
         assert past(page) == tips
         assert page.evaluate("document.documentElement.scrollWidth") == 390
         assert page.locator("#letters .text").first.bounding_box()["width"] > 300
+        assert page.locator("#accuracy").bounding_box()["width"] > 300
 
         link, footer = page.locator("#models a").last, page.inner_text("#footer")
         link.focus()

@@ -52,7 +52,9 @@ class _SeekingReader(PartitionReader):
 class Sample(Generic[Item]):
     """Only what `parse` makes of a record is kept, and a record is fetched once."""
 
-    def __init__(self, cluster: Cluster, kind: str, parse: Callable[[Message], Item | None], plan: Plan) -> None:
+    def __init__(
+        self, cluster: Cluster, kind: str, parse: Callable[[Message], Item | None], plan: Plan
+    ) -> None:
         self._cluster, self._topic, self._parse, self._plan = cluster, cluster.topic(kind), parse, plan
         self._kept: dict[Partition, dict[int, tuple[int | None, Item | None]]] = {}
         self._spans: dict[Partition, tuple[int, int]] = {}

@@ -90,12 +90,16 @@ def report_of(record: Mapping[str, Any], time: float) -> Report | None:
         return None
     total, window = Measures.from_record(record["total"]), Measures.from_record(record["window"])
     rare = total.rare_class
-    return Report(record["partition"], time, _counts(total, rare), _counts(window, rare), rare, record["drift"])
+    return Report(
+        record["partition"], time, _counts(total, rare), _counts(window, rare), rare, record["drift"]
+    )
 
 
 def _counts(measures: Measures, rare: str | None) -> Counts:
     shares = measures.accuracy, measures.majority_accuracy, measures.last_label_accuracy
-    rows, called = (each.get(rare or "", 0) for each in (measures.rows_by_class, measures.predictions_by_class))
+    rows, called = (
+        each.get(rare or "", 0) for each in (measures.rows_by_class, measures.predictions_by_class)
+    )
     right = round(rows * measures.recall_by_class.get(rare or "", 0))
     return np.array([measures.rows, *(round(measures.rows * (s or 0)) for s in shares), rows, called, right])
 

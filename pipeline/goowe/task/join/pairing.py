@@ -98,6 +98,9 @@ def _join(state: State, rules: Rules, log: Log, at: Any, entry: Any) -> None:
         return
     emit(log, events.RELEASE_LABEL, entry["serial"], NONE)
     label, earlier = state.classes.places[place]["label"], row["label"]
+    # A row from a saved model may hold a label that the live feed has yet to send.
+    if earlier == NONE or row["serial"] < state.scalars[0]["carried_below"]:
+        feed.note_joined(state.feed[0], state.rows.head[SIZE], state.scalars[0]["next_row"])
     if label == earlier:
         counts["labels_repeated"] += 1
         return
@@ -108,7 +111,6 @@ def _join(state: State, rules: Rules, log: Log, at: Any, entry: Any) -> None:
         unhold(state, earlier)
     else:
         counts["labels_joined"] += 1
-        feed.note_joined(state.feed[0], state.rows.head[SIZE], state.scalars[0]["next_row"])
         if rules.default_label == NONE and not awaits_due_time(state.rows, at):
             learn_row(state, rules, log, at, label, events.LEARN)
             return

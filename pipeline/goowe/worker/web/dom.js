@@ -7,9 +7,13 @@ const dated = (parts) => new Intl.DateTimeFormat("en-GB", { day: "numeric", mont
 const SHORT_TIME = dated({ hour: "2-digit", minute: "2-digit", second: "2-digit" });
 const FULL_TIME = dated({ year: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit", timeZoneName: "short" });
 
+// As Python rounds, so that a figure reads as in `goowe status`: an exact half goes to the even digit.
+const TO_EVEN = new Intl.NumberFormat("en", { minimumFractionDigits: 2, maximumFractionDigits: 2, roundingMode: "halfEven" });
+const hundredths = (value) => (Number.isInteger(8 * value) ? TO_EVEN.format(value) : value.toFixed(2));
+
 export const count = (value) => value?.toLocaleString("en") ?? NONE;
 export const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 }).format;
-export const percent = (value) => (value == null ? NONE : `${(100 * value).toFixed(2)}%`);
+export const percent = (value) => (value == null ? NONE : `${hundredths(100 * value)}%`);
 export const share = (value) => (value == null ? NONE : `${(100 * value).toFixed(1)}%`);
 export const decimal = (value) => value?.toFixed(3) ?? NONE;
 export const moment = (seconds) => (seconds ? SHORT_TIME.format(1000 * seconds) : NONE);
