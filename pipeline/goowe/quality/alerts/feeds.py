@@ -172,7 +172,7 @@ class FeedWatcher:
         while (at := _take(self._states, is_label, joined, refused, times, learned, at + 1)) < len(is_label):
             for kind, was_open, is_open in zip(_KINDS, before, before := self._open(), strict=True):
                 if is_open > was_open:
-                    yield Raised(at, self._alert(kind, cause_at(at) if refused[at] else ""))
+                    yield Raised(at, self._alert(kind, cause_at(at) if kind == "dead_letters" else ""))
                 elif is_open < was_open:
                     state = how_it_cleared(self._states["rate"]) if kind == "label_rate" else "ended"
                     yield Cleared(at, kind, [], state)

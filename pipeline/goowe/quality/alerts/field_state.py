@@ -23,7 +23,7 @@ FIELD = np.dtype(
         "born judged_from seen quiet longest_quiet values references partner has_stepped calendar"
         " usual_calendar",
         "change_rate misfit usual_misfit distinct usual_distinct words times fractions negatives"
-        " novel novel_forms commonest",
+        " zeros novel novel_forms commonest",
         **dict.fromkeys(GAUGES, GAUGE),
     ).descr
 )

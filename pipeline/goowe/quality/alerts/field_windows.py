@@ -111,6 +111,7 @@ def _describe_window(profiles: Profiles, field: int) -> None:
     own.distinct = min(-FORMS * math.log(1 - min(filled, FORMS - 1) / FORMS), own.values)
     own.commonest, own.times = most * each, counts[TIME] * each
     own.fractions, own.negatives = counts[FRACTION] * each, counts[NEGATIVE] * each
+    own.zeros = counts[ZERO] * each
     own.words = _total(counts, WORDS, OCTAVES) * each
     own.calendar = 0
     if own.words > 0.5 and own.distinct < 16:
@@ -225,7 +226,7 @@ def _crossing(one: Any, other: Any, are_varied: bool, least_length: float) -> fl
         length += usual * usual
     if length < least_length or (first + second if are_varied else 2 * min(first, second)) <= 0.2 * length:
         return 0.0
-    return (first + second) / math.sqrt(length) * math.sqrt(2 * WINDOW)
+    return float(first + second) / math.sqrt(length) * math.sqrt(2 * WINDOW)
 
 
 @inlined()

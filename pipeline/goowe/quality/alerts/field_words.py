@@ -10,7 +10,17 @@ from numpy.typing import NDArray
 from goowe.features.profile import absence
 from goowe.quality.alerts.alert import Alert, FieldProfile, percent, rounded
 from goowe.quality.alerts.detectors import WARM_WINDOWS, WINDOW
-from goowe.quality.alerts.field_state import FORMS, FRACTION, GAUGES, NEGATIVE, OCTAVES, TIME, WORDS, Profiles
+from goowe.quality.alerts.field_state import (
+    FORMS,
+    FRACTION,
+    GAUGES,
+    NEGATIVE,
+    OCTAVES,
+    TIME,
+    WORDS,
+    ZERO,
+    Profiles,
+)
 from goowe.values import quote
 
 _MOST_NAMED, _MOST_QUOTED, _MOST_NEWCOMERS = 10, 3, 200
@@ -95,8 +105,8 @@ def _describe(profiles: Profiles, names: Sequence[str], trouble: Trouble, pair: 
         )
         return _Said(sentence, before, after)
     usual, size = profiles.usual[trouble.place], field["size"]
-    shares_then = usual[WORDS:OCTAVES].sum(), usual[TIME], usual[NEGATIVE], usual[FRACTION]
-    shares_now = field["words"], field["times"], field["negatives"], field["fractions"]
+    shares_then = usual[WORDS:OCTAVES].sum(), usual[TIME], usual[NEGATIVE], usual[ZERO], usual[FRACTION]
+    shares_now = field["words"], field["times"], field["negatives"], field["zeros"], field["fractions"]
     before = f"{_form(size['level'], *shares_then)} {_variety(field['usual_distinct'], usual[:FORMS].max())}"
     after = f"{_form(size['latest'], *shares_now)} {_variety(field['distinct'], field['commonest'])}"
     if pair:
@@ -107,12 +117,16 @@ def _describe(profiles: Profiles, names: Sequence[str], trouble: Trouble, pair: 
             after += f", {percent(field['novel'])} of them new"
         elif field["novel_forms"] >= _NOTABLE:
             after += f", {percent(field['novel_forms'])} of them of another form"
+        else:
+            after += ", in another mix"
     return _Said(f"{opening} held {before}, and now holds {after}.", before, after)
 
 
-def _form(octaves: Any, words: Any, times: Any, negatives: Any, fractions: Any) -> str:
+def _form(octaves: Any, words: Any, times: Any, negatives: Any, zeros: Any, fractions: Any) -> str:
     if times > 0.5 or words > 0.99:
         return "times" if times > 0.5 else "text"
+    if zeros > 0.995:
+        return "zeros"
     numbers = (
         "negative numbers"
         if negatives > 0.9
@@ -120,9 +134,11 @@ def _form(octaves: Any, words: Any, times: Any, negatives: Any, fractions: Any) 
         if negatives + fractions > 0.01
         else "whole numbers"
     )
-    notes = [f"{numbers} around {rounded(_size(octaves))}" if octaves else numbers]
+    notes = [f"{numbers} around {rounded(_size(octaves))}" if octaves and zeros < 0.8 else numbers]
     if _NOTABLE <= negatives <= 0.9:
         notes.append(f"{percent(negatives)} negative")
+    if zeros >= _NOTABLE:
+        notes.append(f"{percent(zeros)} zeros")
     if words >= 0.01:
         notes.append(f"{percent(words)} text")
     return ", ".join(notes)
