@@ -18,6 +18,7 @@ from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 from goowe import Classifier
+from goowe.kafka.groups import committed_offsets
 from tests.kafka.secure import PASSWORD
 from tests.records.messages import compile_messages
 from tests.worker.harness import PATIENCE, wait_for
@@ -250,6 +251,8 @@ def test_a_team_learns_fraud_from_its_payments_and_chargebacks(
     terminal.start_worker(
         trial, *team.reading, "--learner", "goowe", "--repartition", "2", "--start", "latest"
     )
+    copier = secure_broker.cluster(name=trial)
+    wait_for(lambda: committed_offsets(copier, copier.groups[1], [(team.payments, 0)]), "its starting point")
     team.pay(700)
     team.pay(3000, with_device=True)
     ours, theirs = (team.predictions(f"{name}.predictions", 3999) for name in (live, trial))

@@ -129,6 +129,16 @@ def test_in_a_back_fill_a_run_of_unreadable_records_does_not_hold_up_its_partiti
     assert ([key for key in order if key != "bad"], order.count("bad")) == (keys(good), 10)
 
 
+def test_a_label_between_deletes_keeps_its_own_time():
+    def sent(side, number):
+        return Record(side, b"%d-%d" % (number, side), b'{"label": 1, "at": %d}' % (NOW - HOUR + number), NOW)
+
+    deletes = [Record(1, b"gone", b'{"op": "d", "before": {}}', NOW)] * 2
+    records = [each for i in range(20) for each in (sent(0, i), sent(1, i), *deletes)]
+    order = Feed(records, time_field="at", label_time_field="at").fetch(0).fetch(1).merge()
+    assert [key for key in order if key != "gone"] == [key for key in keys(records) if key != "gone"]
+
+
 def test_a_record_with_a_step_waits_for_the_step_before_it():
     feed = Feed([stepped(0, "f0", 0), stepped(1, "l0", 1), stepped(0, "f1", 2)])
     feed.merger.sides[1].lanes["end"] = 0  # The transaction's marker has not reached the labels yet.

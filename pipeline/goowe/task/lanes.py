@@ -46,7 +46,7 @@ NOTHING, RECORDS, STEP = range(3)
 def _time_head(lane: Any, pool: Longs) -> None:
     """Its steady time is the median of its own and its neighbours': its own, unless that is wild."""
     head = lane["head"]
-    if head + 1 < lane["stop"] and pool[head + 1, TIME] >= lane["last_time"]:
+    if head + 1 < lane["stop"] and pool[head + 1, TIME] >= max(lane["last_time"], EARLIEST + 1):
         lane["time"] = min(max(lane["last_time"], pool[head, TIME]), pool[head + 1, TIME])
     elif head < lane["stop"]:
         lane["time"] = pool[head, TIME]
