@@ -269,11 +269,12 @@ def test_a_team_learns_fraud_from_its_payments_and_chargebacks(
     # Disorder moves both the stream's clock and the window's far edge.
     assert abs(closed - (4000 - 3600 // SECONDS_APART)) <= 2 * SENT_AT_ONCE
 
-    # The two are compared on the payments that both predicted; the last few to close may be in any order.
+    # The two are compared on the payments that both answered; the last few to close may be in any order.
     contest = json.loads(terminal.run("status", "--name", live, "--against", trial, "--json"))["all"]
-    assert abs(contest["rows"] - (closed - 300)) <= SENT_AT_ONCE
+    answered = [number for number in sorted(theirs) if theirs[number]["label"] is not None]
+    assert abs(contest["rows"] - sum(number < closed for number in answered)) <= SENT_AT_ONCE
     for predictions, scores in zip((ours, theirs), contest["scores"], strict=True):
-        expected = sum(right(predictions, range(300, 300 + contest["rows"])))
+        expected = sum(right(predictions, answered[: contest["rows"]]))
         assert scores["accuracy"] * contest["rows"] == pytest.approx(expected, abs=5)
     assert contest["scores"][0]["accuracy"] > contest["scores"][1]["accuracy"]
 
