@@ -16,7 +16,7 @@ from goowe.learners.raw import RawRows
 from goowe.learners.watching import Trigger, Watcher, run_watched
 from goowe.records.cells import python_values
 from goowe.records.decode import Decoded
-from goowe.records.options import RecordOptions
+from goowe.records.options import EVENT_TIME_FIELD, RecordOptions
 from goowe.values import kinds, same_class
 from goowe.values.python import to_bytes
 
@@ -48,7 +48,7 @@ class Explainer(Watcher):
 
     def __init__(self, options: RecordOptions, trigger: Trigger, toward: str = "") -> None:
         self.trigger, self._toward = trigger, toward
-        self._time_name = options.time_field or options.time_column or ""
+        self._time_name = options.time_field or options.time_column or EVENT_TIME_FIELD
         self.reasons: dict[int, list[Reason]] = {}  # By row.
         self.weighed: list[dict[str, float]] = []  # For each of those, the sizes of the largest effects.
 
