@@ -34,6 +34,7 @@ class Threshold(Struct, Stateful):
 
     def __init__(self) -> None:
         self.widen(NO_FEATURES, 0)
+        self.begin(None, 0)
 
     def _fields(self) -> dict[str, Field]:
         weight = Field((), -1e99, 1e99)
