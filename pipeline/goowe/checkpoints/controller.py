@@ -48,6 +48,8 @@ class Controller:
         if self._is_new:
             self._control.orders_topic_id, self._control.next_order = topic_id, 0
             self._control.family = self._own_family
+        if not self._control.actions:  # After an order, the counts no longer tell.
+            self._control.warm_started = state.task.model.learned > state.task.join.counts["learned"]
         self.versions = Versions(self._store, state, size_limit)
         self._end = self._trim_below = 0
         self._polled, self._poller = time.monotonic(), threading.Thread()

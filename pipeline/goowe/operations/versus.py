@@ -66,7 +66,7 @@ class _Pipeline(NamedTuple):
 
     @property
     def warm_started(self) -> bool:
-        return any(entry.summary["learned"] > entry.summary["join"]["learned"] for entry in self.entries)
+        return any(entry.summary["control"]["warm_started"] for entry in self.entries)
 
 
 class _RowIndex:

@@ -17,6 +17,7 @@ class Control:
     actions: list[dict[str, Any]] = field(default_factory=list)  # The latest, from the oldest on.
     # Models of one family have served this task's own rows, so they can read each other's memos.
     family: str = ""
+    warm_started: bool = False
     loaded: bool = False  # Whether a model was ever put in from a file.
     given: dict[str, Any] = field(default_factory=dict)  # The changeable options that the last worker had.
     orders_topic_id: str = ""
@@ -28,7 +29,7 @@ class Control:
         self.actions = [*self.actions, action][-_KEPT_ACTIONS:]
 
     def summary(self) -> dict[str, Any]:
-        return {"paused": self.paused, "unlearned": self.unlearned, "actions": self.actions}
+        return {name: getattr(self, name) for name in ("paused", "unlearned", "actions", "warm_started")}
 
 
 def local_time(seconds: float) -> str:

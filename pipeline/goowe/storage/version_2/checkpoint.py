@@ -18,7 +18,8 @@ def migrate_snapshot(arrays: Arrays) -> Arrays:
 
 def migrate_entry(entry: dict[str, Any]) -> dict[str, Any]:
     about: dict[str, Any] = {"inputs": [], "sources": [], "models_by": None, "trim_error": None}
-    about["control"] = {"paused": False, "unlearned": 0, "actions": []}
+    warm = entry["summary"]["learned"] > entry["summary"]["join"]["learned"]
+    about["control"] = {"paused": False, "unlearned": 0, "actions": [], "warm_started": warm}
     return entry | {
         "start": [[offset] for offset in entry["start"]],
         "end": [[offset] for offset in entry["end"]],
