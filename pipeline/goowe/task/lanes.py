@@ -42,6 +42,16 @@ _LAST_STEP, WAITING_TIME, WAITS_FOR = range(3)
 NOTHING, RECORDS, STEP = range(3)
 
 
+@kernel(_nrt=False)
+def rank_keys(data: NDArray[np.uint8], starts: Longs, sizes: Longs, pool: Longs) -> None:
+    """Numbers that rise as keys do that are serial numbers: each key's length, and its last seven bytes."""
+    for index in range(len(starts)):
+        size, tail = max(sizes[index], 0), 0
+        for at in range(starts[index] + max(size - 7, 0), starts[index] + size):
+            tail = tail << 8 | data[at]
+        pool[index, KEY] = min(size, 127) << 56 | tail
+
+
 @kernel(_nrt=False, forceinline=True)
 def _time_head(lane: Any, pool: Longs) -> None:
     """Its steady time is the median of its own and its neighbours': its own, unless that is wild."""

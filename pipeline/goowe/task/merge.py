@@ -6,13 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from goowe.records.blobs import Blobs
 from goowe.records.decode import Decoded
 from goowe.records.raw import NO_RECORDS, RawRecords, as_slice
 from goowe.task.inputs import MergedBatch, SideRecords
 from goowe.task.lanes import (
     EARLIEST,
-    KEY,
     LANE,
     NOTHING,
     OFFSET,
@@ -24,6 +22,7 @@ from goowe.task.lanes import (
     WAITING_TIME,
     WAITS_FOR,
     merge_lanes,
+    rank_keys,
 )
 
 Longs = NDArray[np.int64]
@@ -130,7 +129,7 @@ class Side:
             keys = np.concatenate([_sort_keys(piece, self._decode(piece)) for piece in pieces])
         else:
             keys = _sort_keys(records, None)
-        keys[:, KEY] = _key_ranks(records.keys)
+        rank_keys(records.keys.data, records.keys.starts, records.keys.sizes, keys)
         return keys
 
     def overlooked_steps(self, taken: SideRecords) -> bool:
@@ -165,14 +164,6 @@ def _sort_keys(raw: RawRecords, decoded: Decoded | None) -> Longs:
         faulty = np.array(list(decoded.faults), np.int64)
         keys[faulty[decoded.times[faulty] == raw.times[faulty]], TIME] = EARLIEST
     return keys
-
-
-def _key_ranks(keys: Blobs) -> Longs:
-    """Numbers that rise as keys do that are serial numbers: each key's length, and its last seven bytes."""
-    data, bounds = keys.packed()
-    padded, lengths = bytes(8) + data.tobytes(), np.diff(bounds)
-    last_words = np.ndarray(len(padded) - 7, ">i8", padded, strides=(1,))[bounds[1:]]
-    return lengths.clip(max=127) << 56 | last_words & (1 << 8 * lengths.clip(max=7)) - 1
 
 
 class Merger:

@@ -44,10 +44,10 @@ def warm_up_worker(model: Model, outputs: Outputs) -> None:
     batch = plain_batch([(at, at, b"%d" % at, value, headers) for at, value in enumerate(values)])
     PackedRecords(TopicPartition("", 0), FetchedBytes(batch), None, 0).unpack(unpacked := Unpacked(), 1 << 20)
     records = unpacked.by_column()
-    merger = Merger(Side(decoder.features, [0]), Side(decoder.labels, [0]))
+    merger = Merger(Side(decoder.features, [0, 0]), Side(decoder.labels, [0]))
     for side in merger.sides:
         side.add(records, {0: 2})
-        side.lanes["end"] = 2
+        side.lanes["end"] = side.lanes["fetched"]
     step = merger.next_step(4)
     outputs.records(0, task.model, step.features, task.step(step))
     Task.restore(task.snapshot().arrays, {})
