@@ -6,7 +6,6 @@ FOLDER has the streams' Parquet files and anchors.tsv. The held-out streams are 
 """
 
 import csv
-import json
 import subprocess
 import sys
 import tempfile
@@ -32,7 +31,7 @@ SEVEN = {
 }
 VARIANTS = {
     "hotels-without-due": (*TIMED, "--drop", "due", "--join-window", "1000d"),
-    "cards-frauds-only": (*TIMED, "--default-label", "0", "--join-window", "8d"),
+    "cards-frauds-only": (*TIMED, "--default-label", "0", "--join-window", "169h"),
 }
 
 
@@ -42,7 +41,6 @@ class Scores(NamedTuple):
     log_loss: float
     constant: float
     average_precision: float | None  # Of the rarer of two classes.
-    microseconds: float  # The learner's, for a row.
 
 
 def average_precision(truth: NDArray[np.bool_], scores: NDArray[np.float64]) -> float:
@@ -53,7 +51,7 @@ def average_precision(truth: NDArray[np.bool_], scores: NDArray[np.float64]) -> 
 
 def backtest(path: Path, options: tuple[str, ...], scratch: Path) -> Scores:
     command = ["evaluate", path, "--target", "label", *options, "--scores", scratch / "s.parquet", "--json"]
-    done = subprocess.run([sys.executable, "-m", "goowe", *command], check=True, stdout=subprocess.PIPE)
+    subprocess.run([sys.executable, "-m", "goowe", *command], check=True, stdout=subprocess.PIPE)
     table, labels = pq.read_table(scratch / "s.parquet"), pq.read_table(path, columns=["label"])["label"]
     first = int(0.3 * len(table))
     classes, truth, counts = np.unique(labels.to_numpy()[first:], return_inverse=True, return_counts=True)
@@ -62,14 +60,14 @@ def backtest(path: Path, options: tuple[str, ...], scratch: Path) -> Scores:
     rare = counts.argmin()
     precision = average_precision(truth == rare, shares[:, rare]) if len(classes) == 2 else None
     constant = -np.log(counts[truth] / len(truth)).mean()
-    return Scores(log_loss, constant, precision, 1e6 / json.loads(done.stdout)["rows_per_second"])
+    return Scores(log_loss, constant, precision)
 
 
 def main(folder: Path, wanted: list[str]) -> None:
     with (folder / "anchors.tsv").open(encoding="utf-8") as file:
         best = {row["stream"]: float(row["best-rival"]) for row in csv.DictReader(file, delimiter="\t")}
-    print("| Stream | Log loss | Best rival | Ratio | First tier alone | Constant | Avg. precision | µs |")
-    print("| --- " * 8 + "|")
+    print("| Stream | Log loss | Best rival | Ratio | Constant | Average precision |")
+    print("| --- " * 6 + "|")
     ratios = {}
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
@@ -80,16 +78,13 @@ def main(folder: Path, wanted: list[str]) -> None:
                 options = (*TIMED, "--join-window", "1000d") if "time" in table.column_names else LATE
             else:
                 path, options = folder / f"{stream.split('-')[0]}.parquet", (SEVEN | VARIANTS)[stream]
-            ours = backtest(path, options, scratch)
-            alone = backtest(path, (*options, "--set", "history_mb=0"), scratch)
-            rival = "| "
+            ours, rival = backtest(path, options, scratch), " |"
             if stream in best:
                 ratios[stream] = ours.log_loss / best[stream]
                 rival = f"{best[stream]:.4f} | {ratios[stream]:.3f}"
             precision = "" if ours.average_precision is None else f"{ours.average_precision:.3f}"
             print(
-                f"| {stream} | {ours.log_loss:.4f} | {rival} | {alone.log_loss:.4f} | {ours.constant:.4f} "
-                f"| {precision} | {ours.microseconds:.0f} |",
+                f"| {stream} | {ours.log_loss:.4f} | {rival} | {ours.constant:.4f} | {precision} |",
                 flush=True,
             )
     if SEVEN.keys() <= ratios.keys():

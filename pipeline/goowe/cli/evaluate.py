@@ -80,7 +80,7 @@ def command(
             predictions.writelines(map(lines.__getitem__, progress.predicted.tolist()))
     delay = label_delay if isinstance(label_delay, int) else str(label_delay)
     summary = {"source": stream.name, "seed": seed, "label_delay": delay} | backtest.summary()
-    summary |= survey.to_record()
+    summary |= survey.to_record(backtest.model.found())
     if score_file:
         score_file.finish(backtest.classes.names)
     if save is not None:

@@ -112,6 +112,7 @@ class Backtest(Evaluation):
             "pending_rows": counts["rows_pending"],
             "join_window_ms": None if window == NO_LIMIT else window,
             "longest_wait_ms": self._waits.longest,
+            "sooner_class": self.task.summary().sooner_class,
             "features": len(model.columns.names),
             "classes": len(model.classes),
             "model_bytes": model.learner.nbytes,

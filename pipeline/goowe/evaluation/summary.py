@@ -36,7 +36,7 @@ def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
     labels = "labels at their own times" if own_times else f"label delay {summary['label_delay']}"
     yield f"{summary['learner']} on {summary['source']}, seed {summary['seed']}, {labels}"
     yield from (f"{title:<23}{value:{style}}" for title, value, style in facts if value is not None)
-    yield f"{'Alerts':<23}{summary['alerts_raised'] or 'none'}"
+    yield f"{'Trouble alerts':<23}{summary['alerts_raised'] or 'none'}"
     for alert in summary["alerts"][:_ALERTS_SHOWN]:
         yield f"  At row {alert['rows']:,}, {alert['kind']}: {alert['message']}"
 
@@ -77,6 +77,9 @@ def _join(summary: Mapping[str, Any]) -> Facts:
         )
     if others := summary["refused_labels"] - late:
         facts.append(("Labels not joined", f"{others:,} (see --key-column, --match and --classes)", ""))
+    if (sooner := summary["sooner_class"]) is not None:
+        advice = "if rows say when their outcome is settled, give --due-column (to a worker, --due-field)"
+        facts.append(("Sooner labels", f"{printable(sooner)}; {advice}", ""))
     if late or wait > DEFAULT_WINDOW:
         needed = as_duration(wait)
         facts.append(

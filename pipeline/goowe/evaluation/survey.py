@@ -86,7 +86,8 @@ class Survey:
             for profile in profiles or [ColumnProfile(name, kind, 1.0, 0)]
         ]
 
-    def to_record(self) -> dict[str, Any]:
+    def to_record(self, found: Mapping[str, str] | None = None) -> dict[str, Any]:
+        """`found` says how the model also reads some fields."""
         roles, counts = self._source.roles, self._counts.tolist()
         return {
             "label_column": roles.target,
@@ -96,7 +97,10 @@ class Survey:
             "due_column": roles.due,
             "labels": dict(Counter(dict(zip(self._classes.names, counts[1:], strict=False))).most_common()),
             "unlabelled_rows": counts[0],
-            "columns": [profile._asdict() for profile in self._profiles()],
+            "columns": [
+                profile._asdict() | {"read_as": (found or {}).get(profile.name)}
+                for profile in self._profiles()
+            ],
             "profiled_rows": self._profiled,
             "leaks": [leak._asdict() for leak in self._leaks.leaks()],
         }
@@ -133,13 +137,14 @@ def _column_lines(read: Mapping[str, Any]) -> Iterator[str]:
     by_kind = Counter(column["kind"] for column in columns)
     shown = len(columns) if len(columns) <= _COLUMNS_SHOWN else _COLUMNS_SHOWN // 2 // len(by_kind)
     width = max([21, *(len(printable(column["name"])) for column in columns)]) + 2
-    yield f"{'Column':<{width}}{'Kind':<10}{'Missing':>8}{'Values':>11}"
+    also = "  Also read as" if any(column["read_as"] for column in columns) else ""
+    yield f"{'Column':<{width}}{'Kind':<10}{'Missing':>8}{'Values':>11}{also}"
     seen: Counter[str] = Counter()
     for column in columns:
         seen[kind := column["kind"]] += 1
         if seen[kind] <= shown:
-            name = printable(column["name"])
-            yield f"{name:<{width}}{kind:<10}{column['missing']:>8.1%}{column['values']:>11,}"
+            name, also = printable(column["name"]), f"  {column['read_as']}" if column["read_as"] else ""
+            yield f"{name:<{width}}{kind:<10}{column['missing']:>8.1%}{column['values']:>11,}{also}"
     for kind, count in by_kind.items():
         if count > shown:
             yield f"... and {count - shown:,} more of the kind {kind}"

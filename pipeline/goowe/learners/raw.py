@@ -48,6 +48,8 @@ class RawRows(Struct):
     source: Ints  # For each row of the steps, its row here.
     position: Ints  # For each column of the batch, the learner's, or -1.
     action: Bytes  # For each step. With a label it is HEAR, LEARN or both.
+    now: Ints  # For each step that learns: `newest` at that step.
+    is_early: Bytes  # Likewise: whether its class's labels come far sooner than the others'.
     newest: int  # The serial of the last row that was predicted.
     x: Floats
     serial: Ints

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from goowe.features.columns import Columns, Encoded
 from goowe.features.raw import raw_rows, role_of
 from goowe.learners import create_learner
 from goowe.learners.base import PREDICT, Steps, WeightLog
-from goowe.learners.raw import RawRows, learning_steps
+from goowe.learners.raw import TAG, RawRows, learning_steps
 from goowe.limits import MAX_CLASSES
 from goowe.model.reasons import Explainer
 from goowe.quality.baselines import Baselines
@@ -26,6 +26,9 @@ from goowe.records.options import RecordOptions
 from goowe.storage.archive import Arrays, from_json_array, json_array, nest, under
 from goowe.storage.envelope import UnreadableError
 from goowe.storage.formats import MODEL
+
+if TYPE_CHECKING:
+    from goowe.learners.plus.learner import GoowePlus
 
 TOO_MANY_CLASSES = (
     f"more than {MAX_CLASSES} different labels; the label is probably an id or a measurement, not a class"
@@ -67,6 +70,15 @@ class Model:
 
     def _has_columns(self, ids: NDArray[np.int64]) -> bool:
         return ids.tobytes() == self._column_ids.tobytes()
+
+    def found(self) -> dict[str, str]:
+        """The fields that the learner also reads as an "id", as "text" or as items of a "list"."""
+        if not self.learner.reads_raw:
+            return {}
+        names = self.columns.names
+        lists = [name for name in names if self.learner.history and role_of(name, self.options)[0] == TAG]
+        found = {names[column]: role for column, role in cast("GoowePlus", self.learner).found().items()}
+        return dict.fromkeys(lists, "list") | found
 
     def known_code(self, label: str) -> int:
         """The class's code, or -1 if it has not been learned."""

@@ -76,6 +76,9 @@ class GoowePlus(StoppingLearner):
     def history(self) -> Any:
         return gate.tier.history if (gate := self.state.gate) and gate.tier else None
 
+    def found(self) -> dict[int, str]:
+        return gate.tier.found() if (gate := self.state.gate) and gate.tier else {}
+
     def sooner_class(self) -> int | None:
         return gate.sooner_class() if (gate := self.state.gate) else None
 
@@ -95,6 +98,7 @@ class GoowePlus(StoppingLearner):
             self._run_part(steps, raw, 0, count, probabilities, report_every, watcher)
             return Outcome(probabilities, self.state.log.take())
         raw.x, raw.serial, raw.row, raw.label = steps
+        raw.now, raw.is_early = np.zeros(count, np.int64), np.zeros(count, np.uint8)
         begin = answered = 0
         while begin < count:
             tier, end = gate.tier, count

@@ -111,7 +111,9 @@ def learn_blend(blend: Blend, row: Row, label: int, weight: float) -> None:
             weight * ((other == label) - shares[other]) / (2.0 * curvature + _OFFSET_RIDGE)
         )
     blend.learned += 1
-    blend.textless += ((row.word_count == 0) + TINY - blend.textless) / min(blend.learned, 2000)
+    blend.textless += ((row.word_count + row.letter_count == 0) + TINY - blend.textless) / min(
+        blend.learned, 2000
+    )
     if blend.learned % _SOLVE_EVERY == 0:
         kept = 1.0 - _SOLVE_EVERY / min(_MEMORY, 200 + blend.learned // 2)
         blend.loss *= kept

@@ -100,11 +100,18 @@ class Fields(Struct, Stateful):
         self.measures[self.measures == place] = self.watched[self.watched == place] = NONE
 
 
+def reads_as_text(fields: Fields, place: int, kind: int) -> bool:
+    varied = fields.distinct[place] >= min(fields.count[place] / 4, 48.0)
+    return bool(kind == TEXT or (kind in (CATEGORY, TAG) and varied and fields.wordiness[place] >= 1.5))
+
+
+_reads_as_text = inlined()(reads_as_text)
+
+
 @inlined()
 def is_text(fields: Fields, place: int) -> bool:
-    varied = fields.distinct[place] >= min(fields.count[place] / 4, 48.0)
-    kind = fields.kinds[place]
-    return kind == TEXT or (kind in (CATEGORY, TAG) and varied and fields.wordiness[place] >= 1.5)
+    """Of the value in hand."""
+    return _reads_as_text(fields, place, fields.kinds[place])
 
 
 @inlined()

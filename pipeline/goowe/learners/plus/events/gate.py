@@ -21,7 +21,8 @@ CLOSED, FOR_EVENTS, ON_TRIAL = range(3)
 
 _LONG_TEXT, _MANY_CODES, _LARGE, _STREAK = 24, 32, 100, 64
 _ALL_ROWS, _EVERY = 256, 251  # After the first rows, it looks at few.
-_ENOUGH_LABELS, _LONG_WAIT = 30, 200.0
+_ENOUGH_LABELS, _LONG_WAIT, _FADING = 20, 200.0, 1 - 5e-5
+_SETTLED, _LONGEST_LEAD = 1 << 20, 50_000
 
 
 class Gate(Struct, Stateful):
@@ -30,11 +31,15 @@ class Gate(Struct, Stateful):
     opened: int
     labels: int  # Counted from the tier's opening on.
     late: int  # Whether any label has come after a later row.
+    settled: int  # Labels for which the join still counts as holding rows to their due times.
     features: int
+    classes: int
     is_nominal: Bytes
     streaks: Ints  # (features): whole numbers in a row
-    counts: Floats  # (classes): labels, up to a limit
+    counts: Floats  # (classes): fading counts of labels
     delays: Floats  # (classes)
+    early: Ints  # (classes): whether far shorter than the others'
+    lead: Ints  # (classes): its labels that were early, less those that were not
 
     def __init__(self, history_mb: float, muted: set[str], seed: int) -> None:
         self._settings = history_mb, muted, seed
@@ -45,9 +50,12 @@ class Gate(Struct, Stateful):
             "opened": counter(ON_TRIAL),
             "labels": counter(),
             "late": counter(1),
+            "settled": counter(_SETTLED),
             "streaks": Field((FEATURES,), 0, MOST_ROWS, np.int64),
             "counts": Field((CLASSES,), 0),
+            "lead": Field((CLASSES,), -_LONGEST_LEAD, _LONGEST_LEAD, np.int64),
             "delays": Field((CLASSES,), 0, MOST_ROWS),
+            "early": Field((CLASSES,), 0, 1, np.int64),
         }
 
     def parts(self) -> dict[str, Stateful]:
@@ -72,13 +80,9 @@ class Gate(Struct, Stateful):
         return Tier(*self._settings)
 
     def sooner_class(self) -> int | None:
-        """The class whose labels come in under two thirds of the time that another's take, if any does."""
-        known = np.flatnonzero(self.counts >= _ENOUGH_LABELS)
-        if len(known) < 2:
-            return None
-        delays = self.delays[known]
-        usual = np.average(delays, weights=self.counts[known]) if len(known) > 2 else delays.max()
-        return int(known[delays.argmin()]) if usual > 1.5 * delays.min() + _LONG_WAIT else None
+        """The class whose labels come soonest, if far sooner than the others'."""
+        usually_early = np.flatnonzero(self.lead >= _ENOUGH_LABELS).tolist() if not self.settled else []
+        return min(usually_early, key=self.delays.__getitem__, default=None)
 
 
 def is_watched(serial: int) -> bool:
@@ -109,6 +113,28 @@ def _why_row(gate: Gate, raw: RawRows, row: int) -> int:
     return why
 
 
+@inlined()
+def _note_delay(gate: Gate, label: int, delay: int) -> bool:
+    """Returns whether there are enough labels to go by. A class whose labels alone have come is early."""
+    others = delays = 0.0
+    for other in range(
+        gate.classes
+    ):  # All fade alike, so a change in the traffic is no difference between them.
+        gate.counts[other] = gate.counts[other] * _FADING + 1e-12
+        others += gate.counts[other] * (other != label)
+        delays += gate.counts[other] * (other != label) * gate.delays[other]
+    gate.counts[label] = count = gate.counts[label] + 1.0
+    gate.delays[label] += (delay + 1e-9 - gate.delays[label]) / count
+    is_sure = min(count, others) >= _ENOUGH_LABELS
+    ratio = 1.2 if is_sure and gate.early[label] else 1.4
+    gate.early[label] = others < 1e-3 or delays / others > ratio * gate.delays[label] + _LONG_WAIT
+    if is_sure:
+        gate.lead[label] = min(
+            max(gate.lead[label] + 2 * gate.early[label] - 1, -_LONGEST_LEAD), _LONGEST_LEAD
+        )
+    return is_sure
+
+
 @entry()
 def watch(gate: Gate, raw: RawRows, begin: int, end: int) -> int:
     """Follow the steps. Returns `end`, or the count of steps after which the tier opens."""
@@ -124,13 +150,13 @@ def watch(gate: Gate, raw: RawRows, begin: int, end: int) -> int:
             delay = max(raw.newest - raw.serial[row], 0)
             gate.labels += gate.opened != CLOSED
             gate.late |= delay > 0
-            if not gate.late:  # So that most rows of a plain stream need not come here at all.
-                continue
-            gate.counts[label] = count = min(gate.counts[label] + 1.0, 2000.0)
-            gate.delays[label] += (delay + 1e-9 - gate.delays[label]) / count
-            uneven = count >= _ENOUGH_LABELS and gate.delays[label] > 1.5 * gate.delays[0] + _LONG_WAIT
-            uneven |= count >= _ENOUGH_LABELS and gate.delays[0] > 1.5 * gate.delays[label] + _LONG_WAIT
-            why = ON_TRIAL if uneven else CLOSED
+            raw.now[step] = raw.newest
+            # Until then a label leaves no trace, so that most rows of a plain stream need not come here.
+            if gate.late:
+                is_sure = _note_delay(gate, label, delay)
+                gate.settled = _SETTLED if raw.action[step] == LEARN else max(gate.settled - 1, 0)
+                raw.is_early[step] = gate.early[label] and not gate.settled
+                why = ON_TRIAL if raw.is_early[step] and is_sure else CLOSED
         if why and not gate.opened:
             gate.opened = why
             return step + 1

@@ -34,26 +34,27 @@ def review(tier: "TierState") -> None:
         wake(tier, rested.tolist())
         return
     voting = [member for member in np.flatnonzero(blend.a.diagonal() > 1.0) if blend.awake >> member & 1]
-    lag = (
-        tier.replay.lag * tier.learned / max(tier.replay.count, 1)
-    )  # Their labels must have had time to come.
-    has_text = WORDS in voting
-    # The first tier costs most. Of the others each stands in for the rest, so alone they get a long trial.
+    lag = tier.replay.lag * tier.learned / max(tier.replay.count, 1)
+    has_text = WORDS in voting or LETTERS in voting
+    # The first tier costs most. The network and the trees start slowly, so they sleep only with the rest.
+    # A member is judged by what it served, so a trial lasts until those rows' labels have come.
     trials = [
-        ((FIRST_TIER,), _SHORT if has_text else _USUAL),
-        (_OF_COLUMNS, _SHORT if has_text else 2 * _USUAL),
+        ((FIRST_TIER,), (_SHORT if has_text else _USUAL) + lag),
+        (_OF_COLUMNS, (_SHORT if has_text else 2 * _USUAL) + 2 * lag),
+        ((LETTERS,), _LONG / 4 + 2 * lag),
+        *(((member,), _LONG + 2 * lag) for member in (PAIRS, LINEAR, WORDS)),
     ]
-    trials += [((member,), _LONG) for member in (PAIRS, LINEAR, LETTERS, WORDS, BOOSTED)]
-    for group, trial in [*trials, ((NETWORK,), 2 * _LONG)]:
+    for group, trial in trials:
         members = [member for member in group if member in voting]
         others = [member for member in voting if member not in group]
+        if not members or not others:
+            continue
+        catching_up = min(tier.turns[members].max() / 8, _LONG / 4)
         # Rows without text need a member too.
-        stands_in = any(member < WORDS for member in others) or blend.textless < 0.01
-        ripe = (
-            members
-            and since[members].min() >= max(trial, min(tier.turns[members].max() // 8, _LONG // 4)) + lag
+        may_sleep = since[members].min() >= trial + catching_up and (
+            min(others) < WORDS or blend.textless < 0.01
         )
-        if ripe and others and stands_in and _worth(blend, members, others) < _LEAST_WORTH * blend.loss:
+        if may_sleep and _worth(blend, members, others) < _LEAST_WORTH * blend.loss:
             put_to_sleep(tier, members)
             return
 

@@ -34,6 +34,19 @@ from goowe.learners.plus.events.row import (
 from goowe.learners.plus.events.scout import Scout, scout_keys
 from goowe.learners.plus.events.sparse import Sparse, learn_sparse, score_sparse
 from goowe.learners.plus.events.text import Tokeniser, add_tag, add_text, begin_text, count_words, end_text
+from goowe.learners.plus.events.waiting import (
+    LENGTH,
+    MEMO,
+    NOTHING,
+    Waiting,
+    has_room,
+    hold,
+    next_of_cohort,
+    next_overdue,
+    note_other,
+    record_at,
+    release,
+)
 from goowe.learners.plus.stacker import LEAST_PROBABILITY
 from goowe.learners.raw import (
     ABSENT,
@@ -65,6 +78,7 @@ class TierState(Struct):
     history: History
     replay: Replay
     scout: Scout
+    waiting: Waiting
     network: Network
     boosting: Boosting
     linear: Sparse
@@ -85,7 +99,7 @@ class TierState(Struct):
     is_nominal: Bytes
     rows: int
     learned: int
-    labels_before: int  # Those learned before the tier opened.
+    labels_before: int  # Those that the model has learned and this tier has not: from before it, or held.
     shares: Floats  # (MAX_CLASSES): of the recent labels, by slot
     usual: int  # The slot of the class that is no hit.
 
@@ -130,7 +144,7 @@ def _read_cells(tier: TierState, raw: RawRows, at: int, in_stream: int) -> None:
         fields.numbers[place] = raw.x[at * tier.features + column]
         if nominal and _length(raw, cell):
             text = raw.text[text_span(raw, cell) >> SPAN_BITS :]
-            if is_text(fields, place):
+            if is_text(fields, place) and tier.blend.awake >> WORDS:
                 add_text(tier.tokeniser, text, _length(raw, cell))
             if in_stream and (fields.count[place] < 256 or tier.rows % 16 == 0):
                 words = count_words(text, _length(raw, cell)) + 1e-9
@@ -138,6 +152,8 @@ def _read_cells(tier: TierState, raw: RawRows, at: int, in_stream: int) -> None:
                     fields.count[place] + 1, 256
                 )
     end_text(tier.tokeniser, tier.row)
+    tier.row.word_count *= tier.blend.awake >> WORDS & 1  # So that they take no room in the memo.
+    tier.row.letter_count *= tier.blend.awake >> LETTERS & 1
 
 
 @linked
@@ -250,11 +266,41 @@ def _learn(tier: TierState, slot: int) -> None:
         learn_network(tier.network, replay, at, 1)
 
 
+@linked
+def _learn_held(tier: TierState, place: int) -> None:
+    record, slot = record_at(tier.waiting, place), release(tier.waiting, place)
+    if 0 <= slot < tier.slots and read_memo(tier.row, record[MEMO:], record[LENGTH]):
+        tier.labels_before = max(tier.labels_before - 1, 0)
+        _learn(tier, slot)
+
+
+@linked
+def _learn_fairly(tier: TierState, raw: RawRows, step: int, slot: int) -> None:
+    """Learn the row in hand or hold it back, and learn those that have been held long enough."""
+    waiting, serial, source = tier.waiting, raw.serial[raw.row[step]], raw.source[raw.row[step]]
+    if raw.is_early[step] and serial >= raw.inherited_below and has_room(waiting):
+        start, stop = raw.memo_bounds[2 * source], raw.memo_bounds[2 * source + 1]
+        hold(waiting, serial, slot, raw.memos[start:], stop - start)
+        tier.labels_before += 1
+    else:
+        _learn(tier, slot)
+        note_other(waiting, serial, raw.now[step])
+    while waiting.first < waiting.end:
+        place = next_of_cohort(waiting, serial)
+        if place == NOTHING:
+            break
+        _learn_held(tier, place)
+    for _ in range(2):
+        place = next_overdue(waiting, raw.now[step])
+        if place != NOTHING:
+            _learn_held(tier, place)
+
+
 @inlined()
 def _report(tier: TierState) -> None:
     begin_report(tier.log, tier.labels_before + tier.learned)
     for member in range(MEMBER_COUNT):
-        if member < WORDS or tier.words.learned:
+        if member < WORDS or (tier.words.learned and tier.blend.textless < 0.9):
             number = tier.first_id + member
             report_member(tier.log, number, number, tier.learned, tier.blend.weights[member])
 
@@ -280,7 +326,7 @@ def take_steps(tier: TierState, raw: RawRows, begin: int, end: int, memo_room: i
             note_label(tier.history, tier.row, slot, int(slot != tier.usual))
         if raw.action[step] & LEARN:
             if has_memo:
-                _learn(tier, slot)
+                _learn_fairly(tier, raw, step, slot)
             else:
                 tier.labels_before += 1
             if report_is_due(tier.labels_before + tier.learned, tier.report_every, False):

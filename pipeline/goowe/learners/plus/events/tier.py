@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from goowe.learners.plus.events import sleep
 from goowe.learners.plus.events.blend import Blend, solve
 from goowe.learners.plus.events.boosting import Boosting, add_up_all
-from goowe.learners.plus.events.fields import NONE, Fields
+from goowe.learners.plus.events.fields import NONE, Fields, reads_as_text
 from goowe.learners.plus.events.gate import MEMBERS
 from goowe.learners.plus.events.history import History
 from goowe.learners.plus.events.network import Network
@@ -30,6 +30,7 @@ from goowe.learners.plus.events.scout import Scout
 from goowe.learners.plus.events.sparse import Sparse
 from goowe.learners.plus.events.steps import TierState, take_steps
 from goowe.learners.plus.events.text import Tokeniser, characters
+from goowe.learners.plus.events.waiting import Waiting
 from goowe.learners.raw import RawRows
 from goowe.learners.weighting.weight_log import WeightRecorder
 from goowe.limits import MAX_CLASSES
@@ -52,7 +53,7 @@ class Tier(Stateful):
             Scout(),
         )
         state.network, state.boosting, state.blend = Network(seed + 8), Boosting(seed + 16), Blend()
-        state.linear, state.pairs = Sparse(seed, is_text=False), Pairs()
+        state.linear, state.pairs, state.waiting = Sparse(seed, is_text=False), Pairs(), Waiting()
         state.words, state.letters = Sparse(seed + 24, True, 1.0), Sparse(seed + 32, True, 0.5)
         state.row, state.tokeniser, state.terms = Row(), Tokeniser(), np.zeros(TERMS + KEYS + CODES, np.int32)
 
@@ -63,6 +64,17 @@ class Tier(Stateful):
     @property
     def reads_first_tier(self) -> bool:
         return bool(self.state.blend.awake >> FIRST_TIER & 1)
+
+    def found(self) -> dict[int, str]:
+        """The columns that have a history of their own, or are read as text."""
+        fields = self.state.fields
+        ids = [one for one, other in fields.key_places.tolist() if one != NONE and other == NONE]
+        found = {int(fields.column[place]): "id" for place in ids}
+        return found | {
+            int(fields.column[place]): "text"
+            for place in range(fields.places)
+            if reads_as_text(fields, place, fields.kind[place])
+        }
 
     def parts(self) -> dict[str, Stateful]:
         return {name: part for name, part in sorted(vars(self.state).items()) if isinstance(part, Stateful)}
