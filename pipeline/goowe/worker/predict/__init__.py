@@ -1,1 +1,1 @@
-"""POST /predict: answers from the live model, between its steps."""
+"""POST /predict: answers from the live model, on its own thread."""

@@ -156,7 +156,7 @@ def _listen(host: str, port: int, token: str | None) -> socket.socket:
                 f"--predict-host {host} lets other machines ask the model and add rows, so it needs a token: "
                 "set GOOWE_PREDICT_TOKEN."
             )
-        return socket.create_server(address[:2], family=family)  # type: ignore[arg-type]
+        return socket.create_server(address[:2], family=family)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
         raise GooweError(
