@@ -69,12 +69,14 @@ class Site:
 
 
 def flipping_stream(cluster):
-    """Two classes that change places half way, each label just after its row."""
+    """Two classes that change places half way, after a spell of noise. Each label follows its row."""
     rng, rows, labels = random.Random(1), [], []
     for number in range(ROWS):
         x = rng.random()
         rows.append((f"k{number}", {"x": x, "_step": 2 * number}))
         label = MARKUP if (x > 0.5) == (number < ROWS / 2) else "plain"
+        if 0 <= number - ROWS / 2 < 200:
+            label = rng.choice([MARKUP, "plain"])
         labels.append((f"k{number}", {"label": label, "_step": 2 * number + 1}))
     send(cluster, "features", [*rows, ("a", "{"), ("b", f'{{"{SECRET}": 1, "{SECRET}": 2}}')])
     send(cluster, "labels", labels)
