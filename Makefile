@@ -4,7 +4,8 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 py
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --quiet
 # These run a second time with bounds on every kernel's memory.
-CHECKED_TESTS := tests/learners/test_invariants.py tests/records/test_json.py tests/records/test_avro.py
+CHECKED_TESTS := tests/learners/test_invariants.py tests/events/test_guarantees.py \
+	tests/records/test_json.py tests/records/test_avro.py tests/records/test_fuzz.py
 
 .PHONY: demo test lint install clean
 
