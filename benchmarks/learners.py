@@ -1,4 +1,4 @@
-"""Time our learners beside MOA's and River's: test-then-train on one core, over the same rows in memory.
+"""Time our learners beside MOA's, River's and SAMLB's: test-then-train on one core, on the same rows.
 
     python -m benchmarks.learners FOLDER_OF_ARFF_FILES
 
@@ -52,11 +52,13 @@ RIVALS = {
 }
 COMPARISONS = {
     "goowe": Comparison("goowe", (f"moa {RIVALS['aue2']}", f"moa {RIVALS['oaue']}")),
-    "plus": Comparison("goowe-plus", ("moa meta.AdaptiveRandomForest -s 10", "river 10"), "forest_rows"),
+    "plus": Comparison(
+        "goowe-plus", ("moa meta.AdaptiveRandomForest -s 10", "river 10", "samlb 10"), "forest_rows"
+    ),
     "plus-srp": Comparison("goowe-plus", ("moa meta.StreamingRandomPatches -s 100",), "slow_rows"),
     **{name: Comparison(name, (f"moa {learner}",), "rival_rows") for name, learner in RIVALS.items()},
 }
-WARM_UP_SECONDS = {"moa": 3.0, "river": 0.2, "ours": 0.2}
+WARM_UP_SECONDS = {"moa": 3.0, "river": 0.2, "samlb": 0.2, "ours": 0.2}
 BATCH_ROWS = 4096
 
 
@@ -106,7 +108,7 @@ def run_ours(name: str, stream: Stream, rows: int) -> dict[str, float]:
 
 
 class Contestants(ExitStack):
-    """Runs "ours NAME", "moa LEARNER" or "river TREES" on the current stream. Peers start when needed."""
+    """Runs "ours NAME", "moa LEARNER", "river TREES" or "samlb TREES" on the current stream."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -137,11 +139,12 @@ class Contestants(ExitStack):
                 options = "-XX:+UseSerialGC", "-Xms2g", "-Xmx2g"
                 command = peers.java_command(peers.RUNNERS / "MoaRunner.java", peers.MOA, options=options)
             else:
-                command = [peers.python_with(peers.RIVER), str(peers.RUNNERS / "river_runner.py")]
+                python = peers.python_with(peers.RIVER if side == "river" else peers.SAMLB)
+                command = [python, str(peers.RUNNERS / "forest_runner.py"), side]
             self._peers[side] = self.enter_context(peers.running(command))
         if side not in self._loaded:
             self._loaded.add(side)
-            if side == "river":
+            if side != "moa":
                 np.savez(self._arrays, **self.stream._asdict())
             rows = len(self.stream.y)
             if self._peers[side].ask("load", self._path if side == "moa" else self._arrays, rows) != rows:

@@ -15,6 +15,7 @@ from goowe.user_cache import cache_root
 
 MOA = "nz.ac.waikato.cms.moa:moa:2024.07.0"
 RIVER = "river==0.28.0"
+SAMLB = "samlb==0.6.0"
 RUNNERS = Path(__file__).parent / "runners"
 
 _POM = """<project><modelVersion>4.0.0</modelVersion><groupId>peer</groupId><artifactId>peer</artifactId>
