@@ -1,15 +1,29 @@
 """What the parts of goowe-plus have in common."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from goowe.native.simd import LANES, exp2, load, maximum, splat, store, total
 from goowe.native.splitmix import top_bits
 from goowe.native.structs import Floats, inlined, linked
-from goowe.storage.arrays import CLASSES, FEATURES
+from goowe.storage.arrays import CLASSES, FEATURES, Stateful
 
 PADDED_FEATURES, PADDED_CLASSES = FEATURES._replace(multiple=LANES), CLASSES._replace(multiple=LANES)
 # Added to whatever only decays, which would otherwise end as a slow subnormal number.
 TINY = 1e-12
+
+
+class Roomy(Stateful):
+    """A part that can often take in a class as it is, which is much quicker than being made anew."""
+
+    def _has_room(self, classes: int) -> bool:
+        return False
+
+    def widen(self, nominal: NDArray[np.bool_], classes: int) -> None:
+        if hasattr(self, "nominal") and len(nominal) == self.features and self._has_room(classes):
+            self.classes = classes
+        else:
+            super().widen(nominal, classes)
 
 
 @linked

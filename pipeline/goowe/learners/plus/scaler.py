@@ -3,7 +3,7 @@
 import numpy as np
 
 from goowe import limits
-from goowe.learners.plus.arithmetic import PADDED_FEATURES
+from goowe.learners.plus.arithmetic import PADDED_FEATURES, Roomy
 from goowe.learners.trees.forest import LARGEST_VALUE
 from goowe.native.simd import (
     LANES,
@@ -18,7 +18,7 @@ from goowe.native.simd import (
     where,
 )
 from goowe.native.structs import Floats, Struct, linked
-from goowe.storage.arrays import Field, Stateful, enlarged
+from goowe.storage.arrays import Field, enlarged
 
 # In standard deviations: the furthest that a member sees a value, and that the scale is pulled by one.
 CLIP = 6.0
@@ -28,7 +28,7 @@ _LEAST_SPREAD = 1e-290
 _SETTLED = 16.0
 
 
-class Scaler(Struct, Stateful):
+class Scaler(Struct, Roomy):
     """`values` holds a number's standard score, or a category's code plus 1. A missing value is 0."""
 
     values: Floats
@@ -41,6 +41,9 @@ class Scaler(Struct, Stateful):
     previous: Floats
     log_step: Floats  # The running mean of log2 |value - previous|, where the two differ.
     steps: Floats
+
+    def _has_room(self, classes: int) -> bool:
+        return True
 
     def _fields(self) -> dict[str, Field]:
         shape, far = (PADDED_FEATURES,), 1e3 * LARGEST_VALUE

@@ -33,7 +33,7 @@ LARGEST_VALUE = 1e30
 MANY_VALUED_SMOOTHING = 16.0
 
 
-def _reserved(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+def reserved(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """Zeros whose pages take no memory until they are written."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     return np.ndarray(shape, dtype, mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY))
@@ -161,14 +161,14 @@ class Forest(ForestArrays, short_loops=True):
         self.block_room = max(share * 3 // 4 // (8 * self.block_size), 1)
 
         self.trees = np.full(size, self.new_tree)
-        self.nodes = _reserved((size, self.node_room), layout.NODE)
+        self.nodes = reserved((size, self.node_room), layout.NODE)
         self.nodes[:, 0] = layout.NEW_LEAF
-        self.votes = _reserved((size, self.node_room, self.class_width), np.float64)
-        self.blocks = _reserved((size, self.block_room, self.block_size), np.float64)
+        self.votes = reserved((size, self.node_room, self.class_width), np.float64)
+        self.blocks = reserved((size, self.block_room, self.block_size), np.float64)
         self.ignored = np.zeros((size, self.numeric_width + self.nominals))
 
         self.row_size = self.numeric_width + padded(1 + self.features)
-        self.rows = _reserved((self.slots, self.row_size), np.float64)
+        self.rows = reserved((self.slots, self.row_size), np.float64)
         self.cells = np.zeros((self.slots, self.nominals), np.int32)
         self.reached = np.zeros((self.slots, size), np.int32)
         self.verdicts = np.full((self.slots, size), layout.NO_VERDICT, np.int32)

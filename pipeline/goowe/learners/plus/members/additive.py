@@ -46,6 +46,9 @@ class Additive(Member):
     def kernels(self) -> tuple[Any, Any]:
         return _score, _learn
 
+    def _has_room(self, classes: int) -> bool:
+        return classes <= self.width
+
     def _fields(self) -> dict[str, Field]:
         """Only the rows in use are saved."""
         return {

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from goowe.learners.plus.arithmetic import Roomy
 from goowe.learners.plus.scaler import Scaler
 from goowe.native.structs import Floats, Struct, inlined
-from goowe.storage.arrays import Stateful
 
 
 class Row(Struct):
@@ -31,7 +31,7 @@ class Row(Struct):
         self.scores, self.served_scores = np.zeros((2, classes, width))
 
 
-class Member(Struct, Stateful):
+class Member(Struct, Roomy):
     """A subclass declares its state as any Stateful does, and names its two kernels."""
 
     columns: range

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from goowe.learners.trees.forest import reserved
 from goowe.learners.trees.saved_forest import places
 from goowe.native.simd import LANES, padded
 from goowe.native.structs import Floats, Ints, Singles, SmallInts, Struct, inlined
@@ -81,14 +82,14 @@ class Grove(Struct, Stateful, short_loops=True):
         self.row_room = min(max(self.cells // self.stride, 1), _MOST_ROWS)
         self.kept = min(len(arrays["labels"]), self.row_room)
         rows, first = self._kept_places(), len(arrays["labels"]) - self.kept
-        self.rows = np.zeros((self.row_room, self.stride), np.float32)
-        self.labels = np.zeros(self.row_room, np.int32)
+        self.rows = reserved((self.row_room, self.stride), np.float32)
+        self.labels = reserved((self.row_room,), np.int32)
         self.rows[rows, : self.features], self.labels[rows] = arrays["rows"][first:], arrays["labels"][first:]
 
         self.node_limit = min(max(self.cells // (TREES * (4 + self.classes)), 1), MOST_NODES)
         self.node_room, nodes = max(self.node_limit, int(self.sizes.max())), places(self.sizes)
         for name in _NODE_ARRAYS:
-            array = np.zeros((TREES, self.node_room, *arrays[name].shape[1:]), arrays[name].dtype)
+            array = reserved((TREES, self.node_room, *arrays[name].shape[1:]), arrays[name].dtype)
             array[nodes] = arrays[name]
             setattr(self, name, array)
 
@@ -109,7 +110,10 @@ class Grove(Struct, Stateful, short_loops=True):
 
     def _prepare(self) -> None:
         self.is_numeric = enlarged((~self.nominal).astype(np.float64), (self.stride,))
-        self.order, self.extents = np.zeros(self.row_room, np.int32), np.zeros((self.node_limit, 3), np.int32)
+        self.order, self.extents = (
+            reserved((self.row_room,), np.int32),
+            reserved((self.node_limit, 3), np.int32),
+        )
         self.counts, self.rank = np.zeros(self.classes), np.zeros(self.classes, np.int64)
         self.histogram = np.zeros((MOST_BINS, self.classes, LANES))
         self.sides, self.findings = np.zeros((self.classes, 2, LANES)), np.zeros(_FINDINGS)

@@ -78,6 +78,9 @@ class Memory(Member):
         self.size, self.covariates, self.buckets, self.metric_rate = size, covariates, CANDIDATES, metric_rate
         self.stride = size + 16  # With a power of two, one point's features would fight for a cache line.
 
+    def _has_room(self, classes: int) -> bool:
+        return True
+
     def _fields(self) -> dict[str, Field]:
         width, size = PADDED_FEATURES, self.size
         return {
