@@ -1,9 +1,16 @@
 """Single rows on their way to a learner."""
 
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
+from goowe.estimators.tables import times_in
+from goowe.features.one_row import RowEncoder
 from goowe.learners.base import PREDICT, Steps
+from goowe.learners.raw import HEAR, LEARN, NO_TIME, RawRows
 from goowe.model.model import Model
 
 _ROOM = 32
@@ -16,9 +23,10 @@ class Backlog:
     The model's learner must know all its columns and classes; when either grows, make a new backlog.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, rows: RowEncoder) -> None:
         self.width = len(model.columns)
-        self._model, self._count = model, 0
+        self._model, self._rows, self._count = model, rows, 0
+        self._time_field = model.options.time_field or model.options.time_column
         self._x, self._serial = np.empty((_ROOM, self.width)), np.empty(_ROOM, np.int64)
         self._row, self._label = (
             np.arange(_ROOM, dtype=np.int32).repeat(2),
@@ -26,31 +34,55 @@ class Backlog:
         )
         self._usual = self._steps(3)
 
-    @property
-    def may_learn(self) -> bool:
-        """Whether the learner needs no more of the next row than its numbers."""
-        return not self._model.learner.needs_raw(self._model.rows)
-
-    @property
-    def may_predict(self) -> bool:
-        return self._model.learner.history is None
-
-    def learn(self, row: NDArray[np.float64], code: int) -> None:
-        model, at = self._model, self._count
-        self._x[at], self._serial[at], self._label[2 * at + 1] = row, model.rows, code
+    def learn(self, record: Mapping[Any, Any], code: int) -> bool:
+        """Returns False, with nothing changed, if only a batch can take the record."""
+        model = self._model
+        is_raw = model.learner.needs_raw(model.rows)
+        time = self._time_of(record) if is_raw else NO_TIME
+        if (row := self._rows.encode(record, True)) is None:
+            return False
+        if is_raw:
+            self._run_raw(row, time, model.rows, code)
+        else:
+            at = self._count
+            self._x[at], self._serial[at], self._label[2 * at + 1] = row, model.rows, code
+            self._count += 1
+            if self._count == _ROOM:
+                self.flush()
         model.rows += 1
         model.learned += 1
         model.baselines.note(code)
-        self._count += 1
-        if self._count == _ROOM:
-            self.flush()
+        return True
 
-    def predict(self, row: NDArray[np.float64]) -> NDArray[np.float64]:
-        at, self._count = self._count, 0
-        self._x[at], self._serial[at] = row, -1
-        return self._model.learner.run(self._usual if at == 1 else self._steps(2 * at + 1), 0).probabilities[
-            -1
-        ]
+    def predict(self, record: Mapping[Any, Any]) -> list[float] | None:
+        """None if only a batch can take the record."""
+        learner, at = self._model.learner, self._count
+        if (row := self._rows.encode(record, False)) is None:
+            return None
+        if learner.history is not None:
+            return self._run_raw(row, self._time_of(record), -1, PREDICT)[0].tolist()
+        self._x[at], self._serial[at], self._count = row, -1, 0
+        return learner.run(self._usual if at == 1 else self._steps(2 * at + 1), 0).probabilities.tolist()[-1]
+
+    def _time_of(self, record: Mapping[Any, Any]) -> int:
+        return times_in([record], self._time_field).item() if self._time_field else NO_TIME
+
+    @cached_property
+    def _raw_rows(self) -> tuple[RawRows, Steps, Steps]:
+        """With the steps that predict and learn the row, and the one that only predicts it."""
+        raw = self._rows.new_raw()
+        raw.action = np.array([0, HEAR | LEARN], np.uint8)
+        both = Steps(np.empty((1, self.width)), np.empty(1, np.int64), *np.zeros((2, 2), np.int32))
+        both.label[0] = PREDICT
+        return raw, both, both._replace(row=both.row[:1], label=both.label[:1])
+
+    def _run_raw(self, row: NDArray[np.float64], time: int, serial: int, label: int) -> NDArray[np.float64]:
+        """For a learner that reads the row's cells too. These lessons cannot wait."""
+        self.flush()
+        raw, both, first = self._raw_rows
+        self._rows.fill_raw(raw)
+        raw.times[0], both.x[0], both.serial[0], both.label[1] = time, row, serial, label
+        return self._model.learner.run_raw(first if label == PREDICT else both, raw, 0).probabilities
 
     def flush(self) -> None:
         count, self._count = self._count, 0

@@ -67,7 +67,7 @@ class Classifier:
         assert isinstance(model, LabelledModel)
         self._lagging_model = model
         self._rows, self._checker = RowEncoder(model.columns), FitChecker(model.columns)
-        self._backlog = Backlog(model) if model.is_fully_widened else None
+        self._backlog = Backlog(model, self._rows) if model.is_fully_widened else None
         self._by_code = [model.labels[text] for text in model.classes]
         self._codes: dict[tuple[type, Any], int] = {}
 
@@ -120,9 +120,11 @@ class Classifier:
             if len(self._codes) < 4 * MAX_CLASSES:
                 self._codes[type(y), y] = self._model.code_of(same_class(class_name(y), self._model.labels))
             return
-        if self._backlog and self._backlog.may_learn and (row := self._encode_one(x, grow=True)) is not None:
-            self._backlog.learn(row, code)
-        else:
+        try:
+            is_learned = self._backlog and self._backlog.learn(x, code)
+        except BadValue as fault:
+            raise InputError(str(fault)) from None
+        if not is_learned:
             self.partial_fit([x], [y])
 
     def predict_proba_one(self, x: Mapping[Any, Any]) -> dict[Any, float]:
@@ -156,19 +158,14 @@ class Classifier:
     def _shares(self, x: Mapping[Any, Any]) -> list[float]:
         if not self._by_code:
             return []
-        if (
-            not (self._backlog and self._backlog.may_predict)
-            or (row := self._encode_one(x, grow=False)) is None
-        ):
-            return self._all_shares([x])[0].tolist()
-        self._checker.check_row(x)
-        return self._backlog.predict(row).tolist()
-
-    def _encode_one(self, x: Mapping[Any, Any], grow: bool) -> NDArray[np.float64] | None:
         try:
-            return self._rows.encode(x, grow)
+            shares = self._backlog.predict(x) if self._backlog else None
         except BadValue as fault:
             raise InputError(str(fault)) from None
+        if shares is None:
+            return self._all_shares([x])[0].tolist()
+        self._checker.check_row(x)
+        return shares
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Learn the rows in order: all of them, or none if one is faulty. `classes` need not be given."""
@@ -204,7 +201,7 @@ class Classifier:
             done += len(x)
         self._by_code = [model.labels[text] for text in model.classes]
         if done:
-            self._backlog = Backlog(model)
+            self._backlog = Backlog(model, self._rows)
         self._checker.check_stream()
         return self
 

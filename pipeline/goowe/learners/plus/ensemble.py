@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 # On two cores some members go AHEAD, and relay their scores to the others BEHIND.
 ALONE, AHEAD, BEHIND = range(3)
-# The words of a member's entry in `Ensemble.calls`: three addresses, and its first column.
-STATE, SCORE, LEARN, COLUMN, CALL_SIZE = range(5)
+# The words of a member's entry in `Ensemble.calls`: three addresses, its first column, and a flag.
+STATE, SCORE, LEARN, COLUMN, MOMENTARY, CALL_SIZE = range(6)
 _STEADIEST = "additive-slow"
 
 
@@ -42,6 +42,7 @@ class Ensemble(Struct, Stateful):
     row: Row
     log: WeightRecorder
     answered: int  # Predictions written in this call.
+    previewed: int  # Whether the last step scored a row outside the stream, and its scores are still in hand.
     role: int
     calls: Ints  # (call_count, CALL_SIZE): the members that run in this role
     call_count: int
@@ -73,12 +74,12 @@ class Ensemble(Struct, Stateful):
 
     def take_role(self, role: int) -> None:
         calls = [
-            [*map(address_of, (member, *member.kernels())), member.columns.start]
+            [*map(address_of, (member, *member.kernels())), member.columns.start, member.is_momentary]
             for member in self.members.values()
             if role in (ALONE, AHEAD if member.runs_ahead else BEHIND)
         ]
         self.role, self.calls, self.call_count = role, np.array(calls, np.int64), len(calls)
-        self.relay, self.relay_place = np.zeros(0), 0
+        self.relay, self.relay_place, self.previewed = np.zeros(0), 0, 0
 
     def parts(self) -> dict[str, Stateful]:
         shared = {name: getattr(self, name) for name in ("scaler", "balance", "served", "stacker")}

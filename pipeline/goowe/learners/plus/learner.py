@@ -163,12 +163,10 @@ class GoowePlus(StoppingLearner):
                 take_steps(state, *steps, begin, end, report_every, probabilities)
 
     def _stretches(self, steps: Steps) -> Iterable[tuple[int, int]]:
-        """A forest checks the steps as it cuts them. All forests learn the same codes, so they cut alike."""
+        """The forest checks the steps as it cuts them."""
         if self.state.forests:
-            return (
-                cuts[0]
-                for cuts in zip(*(forest.stretches(steps) for forest in self.state.forests), strict=True)
-            )
+            (forest,) = self.state.forests
+            return forest.stretches(steps)
         sound = steps.x.shape == (len(steps.serial), self.state.features) and len(steps.row) == len(
             steps.label
         )

@@ -8,10 +8,12 @@ from goowe.learners.plus.arithmetic import scramble
 from goowe.learners.plus.balance import is_sampled, learn_balance, sampling_rate, scale_common
 from goowe.learners.plus.ensemble import (
     AHEAD,
+    ALONE,
     BEHIND,
     CALL_SIZE,
     COLUMN,
     LEARN,
+    MOMENTARY,
     SCORE,
     STATE,
     Ensemble,
@@ -76,11 +78,34 @@ def _calibrate(ensemble: Ensemble, scores: Floats) -> None:
 
 
 @inlined()
+def _is_previewed(ensemble: Ensemble, instance: Floats) -> bool:
+    """One row at a time, each is predicted outside the stream, and joins it when its label is given."""
+    same, given = ensemble.previewed > 0, ensemble.scaler.given
+    for f in range(ensemble.features * same):
+        same &= (given[f] == instance[f]) | (np.isnan(given[f]) & np.isnan(instance[f]))
+    return same
+
+
+@inlined()
+def _join_stream(ensemble: Ensemble) -> None:
+    """The scores stand, but the members that follow the stream must see the row go by."""
+    ensemble.row.in_stream = 1
+    for index in range(ensemble.call_count):
+        member = ensemble.calls[index * CALL_SIZE :]
+        if member[MOMENTARY]:
+            call(member[SCORE], member[STATE], ensemble.row, ensemble.row.served_scores)
+
+
+@inlined()
 def _predict(ensemble: Ensemble, instance: Floats, serial: int) -> None:
     if serial >= 0:
         note_served(ensemble.served, serial)
     if ensemble.balance.learned:
-        _score(ensemble, instance, int(serial >= 0))
+        if serial >= 0 and _is_previewed(ensemble, instance):
+            _join_stream(ensemble)
+        else:
+            _score(ensemble, instance, int(serial >= 0))
+        ensemble.previewed = int(serial < 0 and ensemble.role == ALONE)
         if serial >= 0:
             keep(ensemble.served, serial, ensemble.row.scores)
 
@@ -140,7 +165,7 @@ def _train_stacker(ensemble: Ensemble, scores: Floats, label: int, just_calibrat
 
 @inlined()
 def _learn(ensemble: Ensemble, instance: Floats, serial: int, label: int, just_scored: bool) -> None:
-    row = ensemble.row
+    row, ensemble.previewed = ensemble.row, 0
     row.sampled = is_sampled(ensemble.balance, label)
     history = recall(ensemble.served, serial, row.served_scores)
     is_unjudged, is_rescored = history in (NEVER_SERVED, LOST), _is_rescored(ensemble, history)
