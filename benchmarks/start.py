@@ -21,7 +21,9 @@ from benchmarks.scaling import command, timed
 def first_run(program: list[str], file: Path) -> float:
     """With an empty cache, so that it compiles all that it needs."""
     with tempfile.TemporaryDirectory() as cache:
-        run = partial(subprocess.run, check=True, capture_output=True, env=os.environ | {"GOOWE_CACHE_DIR": cache})
+        run = partial(
+            subprocess.run, check=True, capture_output=True, env=os.environ | {"GOOWE_CACHE_DIR": cache}
+        )
         return timed(run, [*program, "evaluate", str(file)])
 
 
@@ -41,7 +43,11 @@ def main() -> None:
             print(f"goowe {words[0]}: {seconds[words[0]]:.2f} s")
         if options.first:
             seconds |= {"first": first_run(GOOWE, file), "other's first": first_run([options.first], file)}
-            print("The first goowe evaluate: {:.1f} s, and the other's {:.1f} s".format(*[*seconds.values()][-2:]))
+            print(
+                "The first goowe evaluate: {:.1f} s, and the other's {:.1f} s".format(
+                    *[*seconds.values()][-2:]
+                )
+            )
     if options.json:
         options.json.write_text(json.dumps(seconds))
 

@@ -29,7 +29,9 @@ def compile_side_by_side(learner: str, settings: Mapping[str, Any]) -> None:
         return
     command = [sys.executable, "-P", "-m", __name__, learner, json.dumps(settings)]
     environment = os.environ | {"GOOWE_CACHE_DIR": str(cache_root())}
-    with subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as other:
+    with subprocess.Popen(
+        command, env=environment, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as other:
         gc.disable()  # Compiling makes many objects, and little garbage.
         try:
             from goowe.task.warmup import warm_up
