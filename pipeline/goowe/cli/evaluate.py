@@ -46,11 +46,16 @@ def command(
     """Test-then-train on a file or a named stream, with no Kafka."""
     import json
 
+    from goowe.cli.compiling import compile_side_by_side
+    from goowe.learners import DEFAULT_LEARNER
+
+    if usable_cores() > 1:  # Before the imports below, which compile.
+        compile_side_by_side(learner or DEFAULT_LEARNER, learner_settings)
+
     from goowe.evaluation.backtest import Backtest
     from goowe.evaluation.scores import ScoreFile
     from goowe.evaluation.summary import summary_lines
     from goowe.evaluation.survey import Survey, survey_lines
-    from goowe.learners import DEFAULT_LEARNER
     from goowe_replay import open_source
     from goowe_replay.schedule import schedule
 
