@@ -22,6 +22,7 @@ from goowe.values import plain, read_text
 from goowe.values.kinds import CATEGORY, DURATION, INTEGER, MISSING, NUMBER, TEXT, TIME
 from goowe.values.python import Duration, Time, to_bytes
 from goowe.values.reading import normal
+from goowe.values.scanning import trimmed
 
 _ROOM = 2 * MAX_FEATURES
 _READ, _NESTED, _TOO_LARGE = range(3)
@@ -110,6 +111,7 @@ class RowEncoder:
         for at, value in enumerate(self._values):
             if kind[at] == TEXT or kind[at] == CATEGORY:
                 own = to_bytes(normal(value))[:SPAN_MASK]
+                own = own[slice(*trimmed(own, 0, len(own)))]
                 spans[at] = len(text) << SPAN_BITS | len(own)
                 text += own
         if len(text) > len(raw.text):
