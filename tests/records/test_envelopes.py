@@ -3,6 +3,7 @@
 import json
 import random
 from base64 import b64encode
+from pathlib import Path
 from uuid import UUID
 
 import numpy as np
@@ -10,9 +11,13 @@ import pytest
 
 from goowe.checkpoints.layout import Layout
 from goowe.errors import GooweError
-from goowe.records.decode import features_from_arrow
+from goowe.model.model import Model
+from goowe.records.decode import Decoder, features_from_arrow
 from goowe.records.framing import DELETED, KEY_SCHEMA_HEADER
 from goowe.records.parse import TOMBSTONE
+from goowe.storage.archive import from_json_array, json_array, read_arrays, write_arrays
+from goowe.storage.envelope import seal, unseal
+from goowe.storage.formats import MODEL
 from goowe.task.inputs import MergedBatch, SideRecords
 from goowe.values import plain
 from goowe.values.envelopes import unwrapped
@@ -196,3 +201,28 @@ def test_a_dump_of_a_topic_is_read_as_the_topic_is(tmp_path):
         rows(features_from_arrow(batch.drop_columns("label"), [None] * 2, np.arange(2), np.arange(2)))
         == [ROW] * 2
     )
+
+
+def test_envelopes_are_kept_where_options_name_fields_by_them():
+    event, registry = change("c", {"id": 1, "ssn": "x"}), Registry()
+    schema = record_of(before="null", after=["null", record_of("V", id="int", ssn="string")], op="string")
+    schema["fields"][0]["type"] = ["null", "int"]
+    for value in (event, *registry.encode(schema, {name: event[name] for name in ("before", "after", "op")})):
+        kept = features([value], registry, key_field="after.id", drop=("after.ssn", "source", "ts_ms"))
+        assert (rows(kept), kept.keys.to_pylist()) == ([{"op": "c"}], [b"1"])
+        assert rows(features([value], registry, drop=("after.ssn",), envelopes="unwrap")) == [event["after"]]
+        assert rows(features([value], registry, envelopes="keep"))[0]["after.id"] == 1
+    wrapped = {"schema": None, "payload": {"label": "fraud"}}
+    assert labels([wrapped], label_field="payload.label").labels.to_pylist() == ["fraud"]
+
+
+def test_a_model_of_version_1_with_an_envelopes_columns_goes_on_reading_them():
+    old = read_arrays(
+        unseal((Path(__file__).parents[1] / "fixtures/version-1/goowe.model").read_bytes(), 1)[0]
+    )
+    assert Model.from_arrays(MODEL.read(seal(write_arrays(old), 1))).options.envelopes is None
+    texts = from_json_array(old["columns/texts"])
+    texts["names"], texts["aliases"] = [f"payload.{name}" for name in texts["names"]], {}
+    model = Model.from_arrays(MODEL.read(seal(write_arrays(old | {"columns/texts": json_array(texts)}), 1)))
+    record = {"schema": None, "payload": {texts["names"][0].removeprefix("payload."): 1}}
+    assert rows(Decoder(model.options, None).features(raw([record]))) == [{texts["names"][0]: 1}]

@@ -61,6 +61,11 @@ _options = bundle(
     _proto("features"),
     _proto("labels"),
     click.option(
+        "--envelopes",
+        type=click.Choice(["unwrap", "keep"]),
+        help="Those of Kafka Connect and Debezium.  [default: unwrap, unless options name fields by them]",
+    ),
+    click.option(
         "--key-format",
         type=click.Choice(["value", "bytes"]),
         help="Whether Kafka keys join by their decoded value or by their bytes.  [default: value]",

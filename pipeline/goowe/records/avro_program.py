@@ -55,7 +55,7 @@ class Program(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def compile_schema(registered: RegisteredSchema) -> Program | None:
+def compile_schema(registered: RegisteredSchema, unwraps: bool) -> Program | None:
     """None if the schema describes JSON. BadRecord if it is neither that nor Avro."""
     if registered.type == JSON:
         return None
@@ -63,7 +63,8 @@ def compile_schema(registered: RegisteredSchema) -> Program | None:
         schema = orjson.loads(registered.text)
         compiler = _Compiler()
         compiler.rows[ROOT] = (LINK, compiler.add(schema, ""), 0)
-        compiler.unwrap(compiler.rows[ROOT][1], schema)
+        if unwraps:
+            compiler.unwrap(compiler.rows[ROOT][1], schema)
         return Program(np.array(compiler.rows, np.int64), np.frombuffer(bytes(compiler.text), np.uint8))
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         cause = f"{type(error).__name__}: {str(error)[:100]}"

@@ -17,7 +17,14 @@ from goowe.records.dicts import cells_of_dicts
 from goowe.records.framing import DELETED, SchemaLookup
 from goowe.records.keys import KeyReader, are_encoded, key_texts
 from goowe.records.meaning import Values, hash_rows, interpret, numbers_to_times
-from goowe.records.options import DEFAULT_OPTIONS, DUE_FIELD, EVENT_TIME_FIELD, STEP_FIELD, RecordOptions
+from goowe.records.options import (
+    DEFAULT_OPTIONS,
+    DUE_FIELD,
+    EVENT_TIME_FIELD,
+    SELECTORS,
+    STEP_FIELD,
+    RecordOptions,
+)
 from goowe.records.parse import TOMBSTONE, Parsed, Parser
 from goowe.records.raw import RawRecords
 from goowe.records.readers import Topic
@@ -117,8 +124,11 @@ class Decoder:
             (options.label_field or "label", LABEL_FIELD),
             (None if options.label_field else options.target, TARGET),
         ]
-        self._features = Parser(Topic("features", options.features_proto), row_fields, options)
-        self._labels = Parser(Topic("labels", options.labels_proto), label_fields, None, bare=True)
+        selected = (name for option in SELECTORS for name in getattr(options, option))
+        rows = Topic("features", options.features_proto, options.unwraps(*dict(row_fields), *selected))
+        labels = Topic("labels", options.labels_proto, options.unwraps(*dict(label_fields)))
+        self._features = Parser(rows, row_fields, options)
+        self._labels = Parser(labels, label_fields, None, bare=True)
         self._feature_keys, self._label_keys = KeyReader("features", lookup), KeyReader("labels", lookup)
 
     def features(self, raw: RawRecords) -> Decoded:
@@ -167,7 +177,7 @@ class Decoder:
     def _parse(self, parser: Parser, raw: RawRecords) -> Parsed:
         parsed = parser.parse(raw.values, raw.headers, self._lookup)
         # Debezium follows each delete with a tombstone, whose key is a record. Any other may be a bug.
-        if rows := [row for row, cause in parsed.faults.items() if cause == TOMBSTONE]:
+        if parser.unwraps and (rows := [row for row, cause in parsed.faults.items() if cause == TOMBSTONE]):
             places = np.array(rows)
             deletes = places[are_encoded(raw.keys[places], [raw.headers[row] for row in rows])]
             parsed.faults.update(dict.fromkeys(deletes.tolist(), DELETED))

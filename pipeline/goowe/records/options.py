@@ -13,7 +13,8 @@ SELECTORS = ("drop", "nominal", "numeric", "id", "text")
 _KINDS = SELECTORS[1:]
 
 # How the topics are encoded says nothing of what a model has learned, so a pipeline may change it.
-_ENCODINGS = ("features_proto", "labels_proto", "key_format")
+_ENCODINGS = ("features_proto", "labels_proto", "key_format", "envelopes")
+_IN_AN_ENVELOPE = ("payload.", "after.", "before.")
 
 # The column of a model's file that stands in for each option.
 _COLUMNS = {
@@ -51,6 +52,7 @@ class RecordOptions:
     features_proto: str | None = None  # A Protobuf message and its types, as `pack_message` gives them.
     labels_proto: str | None = None
     key_format: str | None = None  # "bytes", or else Kafka keys join by their decoded value.
+    envelopes: str | None = None  # "unwrap" or "keep"; by default as `unwraps` says.
 
     def __post_init__(self) -> None:
         # Equal choices compare equal, whatever their order and after a trip through JSON.
@@ -75,6 +77,12 @@ class RecordOptions:
     @cached_property
     def _selectors(self) -> dict[str, Selector]:
         return {option: Selector(getattr(self, option)) for option in SELECTORS}
+
+    def unwraps(self, *names: str | None) -> bool:
+        """Whether to take a topic's rows out of their envelopes: not if options name fields by them."""
+        if self.envelopes:
+            return self.envelopes == "unwrap"
+        return not any(name.lower().startswith(_IN_AN_ENVELOPE) for name in names if name)
 
     def is_feature(self, name: str) -> bool:
         return name not in self.reserved and name not in self._selectors["drop"]

@@ -90,12 +90,14 @@ class Parser:
         bare: bool = False,
     ) -> None:
         rules = [(name, 1 << role) for name, role in specials if name is not None]
-        rules += [(ENVELOPE, DROPPED), (DELETED_FIELD, 1 << codes.IS_DELETED)]
+        if topic.unwraps:
+            rules += [(ENVELOPE, DROPPED), (DELETED_FIELD, 1 << codes.IS_DELETED)]
         if options is not None:
             rules += [(name, RESERVED) for name in options.reserved]
             rules += [(name, DROPPED) for name in Selector(options.drop).parts]
         self._rules = np.array([(hash_text(name), role) for name, role in rules], np.int64).reshape(-1, 2)
         self._root_role = DROPPED | 1 << codes.LABEL_FIELD if options is None else 0
+        self.unwraps = topic.unwraps
         self._topic, self._options, self._bare = topic, options, bare
         self._is_feature: dict[int, bool] = {}
         self._names_needed = 0
@@ -105,7 +107,7 @@ class Parser:
         text = np.concatenate([np.frombuffer(WORDS, np.uint8), data])
         linker = Linker(text, offsets + len(WORDS), self._topic, lookup)
         bodies, faults = linker.link(headers), linker.faults
-        schemas = _unwrap(text, bodies)
+        schemas = _unwrap(text, bodies) if self._topic.unwraps else None
 
         # A value that is not missing takes a byte of its record or more, but for the zeros of Protobuf.
         rows, names = len(records), max(2 * MAX_FEATURES, 1 << self._names_needed.bit_length())

@@ -38,6 +38,7 @@ class Topic(NamedTuple):
 
     kind: str
     proto: str | None = None  # The message of records that name no schema, as `pack_message` gives it.
+    unwraps: bool = True
     header: str = framing.SCHEMA_HEADER
 
 
@@ -95,7 +96,7 @@ class Linker:
             return
         schema = framing.schema_of_frame(frame, self._lookup, self._topic.kind)
         if schema.type != PROTOBUF:
-            if (program := compile_schema(schema)) is not None:
+            if (program := compile_schema(schema, self._topic.unwraps)) is not None:
                 self._add(program, rows)
             return
         from goowe.records.protobuf.messages import registered_type
@@ -130,7 +131,7 @@ class Linker:
         return self._starts[rows], self._ends[rows]
 
     def _link_messages(self, message: "MessageType", rows: Longs) -> None:
-        self._add(message.program, rows)
+        self._add(message.program(self._topic.unwraps), rows)
         rows = rows[self._ends[rows] - self._starts[rows] <= MAX_RECORD_BYTES]  # The rest are refused later.
         text, starts, ends = message.normalise(self.texts[0], *self._spans(rows))
         self._refuse(rows[starts < 0], message.bad_record)

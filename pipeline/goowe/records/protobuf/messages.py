@@ -1,6 +1,6 @@
 """A message type as Google's library parses it, and as a table that `reader` walks."""
 
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -57,14 +57,16 @@ class MessageType:
     def __init__(self, descriptor: Descriptor) -> None:
         self._descriptor, self._class = descriptor, GetMessageClass(descriptor)
         self._batch = _batch_class(descriptor)
+        self._programs: dict[bool, Program] = {}
         self.bad_record = (
             f"The value is not a valid Protobuf message {quote(descriptor.full_name)}: it is cut short, is "
             f"of another type, holds text that is not UTF-8, or is nested far more than {MAX_NESTING} deep."
         )
 
-    @cached_property
-    def program(self) -> Program:
-        return _Compiler().compile(self._descriptor)
+    def program(self, unwraps: bool) -> Program:
+        if unwraps not in self._programs:
+            self._programs[unwraps] = _Compiler().compile(self._descriptor, unwraps)
+        return self._programs[unwraps]
 
     def to_python(self, body: bytes) -> Any:
         """As Protobuf's own JSON has it."""
@@ -159,9 +161,9 @@ class _Compiler:
         self.named: dict[str, int] = {}
         self.unfilled: list[tuple[int, Descriptor]] = []
 
-    def compile(self, message: Descriptor) -> Program:
+    def compile(self, message: Descriptor, unwraps: bool) -> Program:
         fields = message.fields_by_name
-        after = fields["after"] if is_change(list(fields)) else None
+        after = fields["after"] if unwraps and is_change(list(fields)) else None
         if after is not None and after.message_type is not None and not after.is_repeated:
             row = self._row(after.number << op.MODE_BITS | op.ROW, self._type(after), op.NAMELESS)
             root = self._row(op.WRAPPER, row, 1)

@@ -18,6 +18,8 @@ _FEED = (
     *("labels", "earlier_rows", "earlier_labels", "quiet_rows", "silent", "unsure_below", "lost_below"),
 )
 _UNSET = -(1 << 60)
+# Version 1 knew waiting rows by the bytes of their keys, and took an envelope for a row like any other.
+_READING = {"key_format": "bytes", "envelopes": "keep"}
 
 
 def migrate_model(arrays: Arrays) -> Arrays:
@@ -28,6 +30,9 @@ def migrate_model(arrays: Arrays) -> Arrays:
         "class_ids": list(range(classes)),
         "next_class_id": classes,
     }
+    names = [field["name"] for field in from_json_array(arrays["columns/about"])["fields"]]
+    if any(name.startswith(("payload.", "after.", "before.")) for name in names):
+        about["options"] |= {"envelopes": "keep"}
     baselines = {"baselines/counts": np.empty(0, np.int64), "baselines/last": np.array(-1, np.int64)}
     return arrays | baselines | {"model": json_array(about)}
 
@@ -71,8 +76,7 @@ def migrate_snapshot(arrays: Arrays) -> Arrays:
     timers = dict.fromkeys(("serial", "time", "is_due"), np.empty(0, np.int64))
     return {
         **arrays,
-        # Its waiting rows are known by the bytes of their keys.
-        "model": json_array(model | {"options": model["options"] | {"key_format": "bytes"}}),
+        "model": json_array(model | {"options": model["options"] | _READING}),
         "settings": json_array(settings | {"classes": []}),
         "dead_letters": json_array([]),
         "layouts": json_array([(0, model["column_ids"], model["class_ids"])]),
