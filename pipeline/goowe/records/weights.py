@@ -22,8 +22,12 @@ def write_weights(writer: Writer, log: "WeightLog", kinds: Sequence[str], partit
     sizes = np.array(list(map(len, names)), np.int64)
     spans = (len(writer.prefix) + sizes.cumsum() - sizes) << SPAN_BITS | sizes
     reports, members = len(log.learned), len(log.member)
-    whole = (np.array(column, np.int64) for column in (log.learned, log.starts, log.member, log.age))
-    cells = WeightCells(*whole, spans[log.kind], np.array(log.weight, np.float64).view(np.int64))
+    learned, starts, ids, ages = (
+        np.array(c, np.int64) for c in (log.learned, log.starts, log.member, log.age)
+    )
+    cells = WeightCells(
+        learned, starts, ids, ages, spans[log.kind], np.array(log.weight, np.float64).view(np.int64)
+    )
     size = (reports + members) * (4 * LONGEST_LONG + max(len(writer.prefix), sizes.max(initial=0)))
     out, bounds = np.empty(size, np.uint8), np.zeros(reports + 1, np.int64)
     text = np.frombuffer(bytearray().join([writer.prefix, *names]), np.uint8)

@@ -114,7 +114,7 @@ def _soonest(sides: Lanes, pools: Pools, ranks: Longs) -> tuple[int, int, int]:
     for index in range(len(ranks)):
         if ranks[index] != least:
             continue
-        side = np.int64(index >= len(sides[0]))
+        side = 1 if index >= len(sides[0]) else 0
         number = index - side * len(sides[0])
         lane = sides[side][number]
         time, step = lane["time"], pools[side][lane["head"], STEP_NUMBER]

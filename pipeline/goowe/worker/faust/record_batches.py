@@ -3,6 +3,8 @@
 A field is a key, a value, or a header's name or value: a varint of its size (-1 for null) and its bytes.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,6 +12,7 @@ from goowe.native.jit import kernel
 
 Bytes = NDArray[np.uint8]
 Longs = NDArray[np.int64]
+int64: Any = np.int64  # A constant made with it is no literal, for which Numba would compile again.
 
 # Places in a batch's head. Its length counts from LENGTH_END on, and its checksum from ATTRIBUTES on.
 LENGTH, LENGTH_END, MAGIC, ATTRIBUTES, LAST_DELTA, HEAD = 8, 12, 16, 21, 23, 61
@@ -69,7 +72,7 @@ def _varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """The place after it, which is past `end` if it is broken, and its value."""
     bits = shift = 0
     while at < end and shift < 64:
-        byte = np.int64(data[np.uint64(at)])
+        byte = int64(data[np.uint64(at)])
         bits |= (byte & 0x7F) << shift
         at, shift = at + 1, shift + 7
         if byte < 0x80:
@@ -88,7 +91,7 @@ def _is_passed_over(data: Bytes, at: int, aborted: Longs, cursor: Longs) -> bool
     """Whether a batch is a marker or was aborted. `aborted` has producers and first offsets, by offset."""
     is_marker = data[at + ATTRIBUTES + 1] & _CONTROL != 0
     if data[at + ATTRIBUTES + 1] & _TRANSACTIONAL:
-        first, producer = _big_endian(data, at, np.int64(8)), _big_endian(data, at + _PRODUCER, np.int64(8))
+        first, producer = _big_endian(data, at, int64(8)), _big_endian(data, at + _PRODUCER, int64(8))
         for index in range(cursor[_ABORTED], len(aborted)):
             if aborted[index, 1] > first:
                 break
@@ -109,7 +112,7 @@ def scan(
 
     `shift` is added to each field's place. It ends at a batch that is compressed or of an older format.
     """
-    count, four, eight = 0, np.int64(4), np.int64(8)
+    count, four, eight = 0, int64(4), int64(8)
     while cursor[BATCH] + MAGIC < len(data):
         batch = cursor[BATCH]
         end = batch + LENGTH_END + _big_endian(data, batch + LENGTH, four)
