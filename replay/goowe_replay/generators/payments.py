@@ -92,8 +92,8 @@ class Payments(Source):
         cause = random.choice([_HONEST, _LARGE, _SCAM], size, p=[0.994, 0.003, 0.003])
         cause[np.isin(terminal, self._skimmed(day)) & (random.random(size) < 0.8)] = _SKIMMED
         _steal_a_card(random, time, card, cause)
-        cents = self._usual_cents[card] * random.lognormal(0, 0.4, size)
-        cents = np.where(cause == _LARGE, random.uniform(40_000, 150_000, size), cents).astype(np.int64)
+        usual = self._usual_cents[card] * random.lognormal(0, 0.4, size)
+        cents = np.where(cause == _LARGE, random.uniform(40_000, 150_000, size), usual).astype(np.int64)
         goods[cause == _SCAM] = len(_GOODS) + day // _DAYS_OF_A_SCAM % len(_SCAMS)
         time = _START + day * _DAY + time // 1000 * 1000
         place, channel = random.integers(len(_PLACES), size=size), random.integers(len(_CHANNELS), size=size)
