@@ -148,7 +148,8 @@ def _task_settings(given: dict[str, Any]) -> TaskSettings:
         given["join_window"] = int(plain(given["join_window"]))
     if (default := given.pop("default_label", None)) is not None:
         given["default_label"] = class_name(default)
-    return TaskSettings(**given | {"classes": tuple(map(class_name, given.get("classes", ())))})
+    given["classes"] = tuple(map(class_name, given.get("classes", ())))
+    return TaskSettings(**given)
 
 
 def _key(key: Any) -> bytes | None:

@@ -51,7 +51,7 @@ class GOOWEClassifier(base.Classifier):
         self.learner, self.settings, self.seed = learner, settings, seed
         self.nominal, self.drop = nominal or None, drop or None  # River cannot clone an empty tuple.
         self.numeric = numeric or None
-        chosen = dict(settings or {}) | ({} if seed is None else {"seed": seed})
+        chosen: dict[str, Any] = dict(settings or {}) | ({} if seed is None else {"seed": seed})
         self.model = Classifier(
             learner, nominal=nominal or (), drop=drop or (), numeric=numeric or (), **chosen
         )

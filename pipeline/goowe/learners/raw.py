@@ -1,12 +1,11 @@
 """What a learner may be told of its rows beside the matrix: their cells and times, and its own memos."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from goowe.learners.base import Steps
 from goowe.native.structs import Floats, Ints, SmallInts, Struct, inlined
 from goowe.storage.arrays import enlarged
 from goowe.values import kinds
@@ -81,8 +80,8 @@ class RawRows(Struct):
             self.memos = enlarged(self.memos[: self.memo_end], (2 * self.memo_end + words,))
 
 
-def learning_steps(steps: Steps, action: NDArray[np.uint8]) -> Steps:
-    """Without those that only hear a label."""
+def learning_steps(steps: Any, action: NDArray[np.uint8]) -> Any:
+    """The `Steps` without those that only hear a label."""
     taken = action != HEAR
     return steps if taken.all() else steps._replace(row=steps.row[taken], label=steps.label[taken])
 

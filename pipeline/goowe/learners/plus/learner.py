@@ -1,6 +1,7 @@
 """goowe-plus: GOOWE's least-squares weights over members of several kinds. See docs/goowe-plus.md."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,12 @@ from goowe.learners.watching import StoppingLearner, Watcher
 from goowe.storage.arrays import NO_FEATURES
 
 _REVIEW = 1024  # Labels between two chances for a member of the event tier to sleep or wake.
+
+
+def _new_tier(history_mb: float, muted: set[str], seed: int) -> Any:
+    from goowe.learners.plus.events.tier import Tier  # Importing compiles it.
+
+    return Tier(history_mb, muted, seed)
 
 
 class GoowePlus(StoppingLearner):
@@ -60,7 +67,7 @@ class GoowePlus(StoppingLearner):
         mutable = [kind for kind in self.member_kinds if kind != MEMBERS[0]]
         if not muted <= set(mutable) or muted >= set(kinds):
             raise GooweError(f"mute must name some, not all, of {'+'.join(mutable)}. It is {mute!r}.")
-        gate = Gate(history_mb, muted, seed) if history_mb else None
+        gate = Gate(partial(_new_tier, history_mb, muted, seed)) if history_mb else None
         self.reads_raw = gate is not None
         self.state = Ensemble(members, kinds, muted, seed, gate, rescore)
         self.widen(NO_FEATURES, 0)

@@ -181,9 +181,9 @@ def _apply(trees: Boosting, replay: Replay, tree: int, sign: int) -> None:
 def _share(trees: Boosting, at: int, target: int) -> float:
     if trees.classes == 2:
         step = (trees.sums[2 * at + 1] + int(trees.offsets[1] * _UNIT) >> 11) + len(_LOGISTIC) // 2
-        return _LOGISTIC[min(max(step, 0), len(_LOGISTIC) - 1)]  # type: ignore[no-any-return]
+        return _LOGISTIC[min(max(step, 0), len(_LOGISTIC) - 1)]
     _read(trees, _sums(trees, at), trees.logits)
-    return trees.shares[target]  # type: ignore[no-any-return]
+    return trees.shares[target]
 
 
 @inlined()

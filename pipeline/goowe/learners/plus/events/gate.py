@@ -1,8 +1,10 @@
 """Tells when a stream needs the event tier, so that one of plain numbers neither runs nor compiles it."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from goowe.learners.base import PREDICT
 from goowe.learners.raw import ID, LEARN, NO_TIME, SPAN_BITS, TAG, TEXT, Bytes, RawRows, text_span
@@ -10,16 +12,12 @@ from goowe.native.structs import Floats, Ints, Struct, entry, inlined
 from goowe.storage.arrays import CLASSES, FEATURES, MOST_ROWS, Field, Saved, Stateful, counter
 from goowe.values import kinds
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from goowe.learners.plus.events.tier import Tier
-
 MEMBERS = ("first-tier", "network", "boosted-trees", "sparse-linear", "pairs", "words", "letters")
 # Why the tier was opened. For the last, the first tier starts with all the weight.
 CLOSED, FOR_EVENTS, ON_TRIAL = range(3)
 
 _LONG_TEXT, _MANY_CODES, _LARGE, _STREAK = 24, 32, 100, 64
+_NARROW = 48  # Columns. In a wider row, whole numbers are taken for measurements and not for ids.
 _ALL_ROWS, _EVERY = 256, 251  # After the first rows, it looks at few.
 _ENOUGH_LABELS, _LONG_WAIT, _FADING = 20, 200.0, 1 - 5e-5
 _SETTLED, _LONGEST_LEAD = 1 << 20, 50_000
@@ -41,9 +39,9 @@ class Gate(Struct, Stateful):
     early: Ints  # (classes): whether far shorter than the others'
     lead: Ints  # (classes): its labels that were early, less those that were not
 
-    def __init__(self, history_mb: float, muted: set[str], seed: int) -> None:
-        self._settings = history_mb, muted, seed
-        self.tier: Tier | None = None
+    def __init__(self, new_tier: Callable[[], Any]) -> None:
+        self._new_tier = new_tier
+        self.tier: Any = None
 
     def _fields(self) -> dict[str, Field]:
         return {
@@ -64,20 +62,14 @@ class Gate(Struct, Stateful):
     def _prepare(self) -> None:
         self.is_nominal = self.nominal.astype(np.uint8)
 
-    def load(self, saved: Saved, nominal: "NDArray[np.bool_]", classes: int) -> None:
+    def load(self, saved: Saved, nominal: NDArray[np.bool_], classes: int) -> None:
         self.tier = self._new_tier() if saved.count("opened", high=ON_TRIAL) else None
         super().load(saved, nominal, classes)
 
-    def open(self, labels: int) -> "Tier":
+    def open(self, labels: int) -> None:
         self.tier = self._new_tier()
         self.tier.widen(self.nominal, self.classes)
         self.tier.start(on_trial=self.opened == ON_TRIAL, labels=labels)
-        return self.tier
-
-    def _new_tier(self) -> "Tier":
-        from goowe.learners.plus.events.tier import Tier
-
-        return Tier(*self._settings)
 
     def sooner_class(self) -> int | None:
         """The class whose labels come soonest, if far sooner than the others'."""
@@ -108,7 +100,7 @@ def _why_row(gate: Gate, raw: RawRows, row: int) -> int:
         gate.streaks[column] = gate.streaks[column] + 1 if kind == kinds.INTEGER else 0
         if gate.is_nominal[column]:
             why = ON_TRIAL if x[column] >= _MANY_CODES else why
-        elif gate.streaks[column] >= _STREAK and abs(x[column]) >= _LARGE:
+        elif gate.streaks[column] >= _STREAK and abs(x[column]) >= _LARGE and gate.features <= _NARROW:
             why = ON_TRIAL
     return why
 

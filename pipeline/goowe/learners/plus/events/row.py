@@ -85,7 +85,7 @@ def as_term(bits: int) -> int:
 @inlined()
 def rough_log2(number: float) -> float:
     """Exact at powers of two, and straight between them."""
-    return np.float64(number).view(np.int64) * 2.0**-52 - 1023.0  # type: ignore[no-any-return]
+    return np.float64(number).view(np.int64) * 2.0**-52 - 1023.0
 
 
 @inlined()

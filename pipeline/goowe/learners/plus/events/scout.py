@@ -62,7 +62,7 @@ def _evidence(scout: Scout, replay: Replay, one: int, other: int) -> float:
             else:
                 product = (error - variance * shared) * own[0] / (own[1] + 2.0)
                 agreement, spread = agreement + product, spread + product * product
-    return agreement / np.sqrt(spread)  # type: ignore[no-any-return]
+    return agreement / np.sqrt(spread)
 
 
 @linked

@@ -33,7 +33,9 @@ def review(tier: "TierState") -> None:
     if len(rested := np.flatnonzero(asleep & (since >= np.minimum(4 * tier.turns, _LONGEST_SLEEP)))):
         wake(tier, rested.tolist())
         return
-    voting = [member for member in np.flatnonzero(blend.a.diagonal() > 1.0) if blend.awake >> member & 1]
+    voting = [
+        member for member in np.flatnonzero(blend.a.diagonal() > 1.0).tolist() if blend.awake >> member & 1
+    ]
     lag = tier.replay.lag * tier.learned / max(tier.replay.count, 1)
     has_text = WORDS in voting or LETTERS in voting
     # The first tier costs most. The network and the trees start slowly, so they sleep only with the rest.

@@ -106,7 +106,7 @@ def add_text(tokeniser: Tokeniser, text: Bytes, length: int) -> None:
             word, shape = word * 0x100000001B3 + point, shape * 0x100000001B3 + plain
             digits |= kind == _DIGIT
         else:
-            for ended in word, np.int64(point if kind == _ALONE else 0):
+            for ended in word, int(np.int64(point if kind == _ALONE else 0)):
                 if ended:
                     weight = 2 if words < _LEADING else 1
                     _add(tokeniser, 0, mix(0, ended), weight)
