@@ -30,7 +30,8 @@ def numbers(rows):
 
 
 @pytest.mark.parametrize("make", [events, numbers])
-def test_its_answers_and_its_model_are_those_of_batches(make):
+def test_its_answers_and_its_model_are_those_of_batches(make, monkeypatch):
+    monkeypatch.setattr("goowe.learners.plus.learner._REVIEW", 64)  # Calls are cut at each review.
     by_row, by_batch = (Classifier(drop=["secret"] if make is events else []) for _ in range(2))
     for at, (x, y) in enumerate(make(300)):
         said = by_row.predict_proba_one(x)

@@ -14,6 +14,7 @@ from goowe.learners.raw import HEAR, LEARN, NO_TIME, RawRows
 from goowe.model.model import Model
 
 _ROOM = 32
+_ACTIONS = np.array([0, HEAR | LEARN], np.uint8)
 
 
 class Backlog:
@@ -71,7 +72,6 @@ class Backlog:
     def _raw_rows(self) -> tuple[RawRows, Steps, Steps]:
         """With the steps that predict and learn the row, and the one that only predicts it."""
         raw = self._rows.new_raw()
-        raw.action = np.array([0, HEAR | LEARN], np.uint8)
         both = Steps(np.empty((1, self.width)), np.empty(1, np.int64), *np.zeros((2, 2), np.int32))
         both.label[0] = PREDICT
         return raw, both, both._replace(row=both.row[:1], label=both.label[:1])
@@ -82,7 +82,9 @@ class Backlog:
         raw, both, first = self._raw_rows
         self._rows.fill_raw(raw)
         raw.times[0], both.x[0], both.serial[0], both.label[1] = time, row, serial, label
-        return self._model.learner.run_raw(first if label == PREDICT else both, raw, 0).probabilities
+        steps = first if label == PREDICT else both
+        raw.action = _ACTIONS[: len(steps.row)]
+        return self._model.learner.run_raw(steps, raw, 0).probabilities
 
     def flush(self) -> None:
         count, self._count = self._count, 0
