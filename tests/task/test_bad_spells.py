@@ -140,7 +140,14 @@ def test_a_flood_of_new_labels_gives_its_places_back_and_real_classes_go_on():
     assert sorted(driver.task.model.classes) == ["maybe", "no", "yes"]
     assert driver.predictions[-1][2].keys() == {"maybe", "no", "yes"}
     [(side, cause, count)] = driver.task.summary().dead_letters
-    assert (side, "probably an id" in cause, count) == ("labels", True, 750 - 254 + 2)
+    assert (side, "probably an id" in cause, count) == ("labels", True, 750 - 127 + 2)
+
+
+def test_a_burst_of_new_labels_is_cut_short_but_a_long_tail_of_classes_is_not():
+    driver = Driver("majority").send(*labelled(["a", "b"] * 100 + [f"id-{i}" for i in range(100)]))
+    assert (driver.task.model.classes, driver.counts["labels_refused"]) == (["a", "b"], 52)
+    names = random.Random(1).choices(range(250), [1 / rank for rank in range(1, 251)], k=3000)
+    assert Driver("majority").send(*labelled([f"c{name}" for name in names])).counts["labels_refused"] == 0
 
 
 def test_an_endless_flood_leaves_a_bounded_number_of_rows_waiting():

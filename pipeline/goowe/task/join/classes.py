@@ -1,7 +1,7 @@
 """Which labels may be learned. Places go to those that meet a row, and are taken back from idle ones.
 
-A new class gets a place at first sight. Once new ones have filled all places they are a flood: those seen
-seldom lose theirs, and while it lasts a label must keep coming to get one.
+A new class gets a place at first sight. New ones are a flood once they fill all places, or come in a burst.
+Those seen seldom then lose theirs, and while it lasts a label must keep coming to get one.
 """
 
 from typing import Any, NamedTuple
@@ -19,6 +19,8 @@ MOST_KEPT_IN_FLOOD = 10_000  # Rows that wait on for a better label; memory must
 _FEW_CLASSES = 16  # So few cost little, and may be rare ones that matter.
 _IDLE_PER_SIGHTING, _LONGEST_IDLE, _IDLE_WHEN_FULL = 16_384, 1_000_000, 4096
 _FLOOD_LABELS = 1024  # A flood is over after so many labels with none refused.
+# A burst: so many classes seen only once, within so many labels, beside one that has been seen so often.
+_BURST_CLASSES, _BURST_LABELS, _SETTLED = 48, 112, 64
 
 # `truth` is 0, or 1 and 2 for the spellings of false and true. `held` counts rows that wait with the label.
 PLACE = np.dtype([(name, "i8") for name in ("label", "truth", "seen", "last", "held")])
@@ -71,6 +73,17 @@ def is_spare(cache: ClassCache, place: Any, full: Any) -> Any:
 def copy_place(source: Any, target: Any) -> None:
     target["label"], target["truth"], target["seen"] = source["label"], source["truth"], source["seen"]
     target["last"], target["held"] = source["last"], source["held"]
+
+
+@kernel(_nrt=False)
+def is_burst(cache: ClassCache) -> bool:
+    """Each class makes the learner wider and slower, so a burst is not left to fill all places."""
+    counts, newcomers, most_seen = cache.counts[0], 0, 0
+    for at in range(counts["size"]):
+        place = cache.places[at]
+        newcomers += place["seen"] == 1 and counts["labels"] - place["last"] <= _BURST_LABELS
+        most_seen = max(most_seen, place["seen"])
+    return newcomers >= _BURST_CLASSES and most_seen >= _SETTLED
 
 
 @kernel(_nrt=False, forceinline=True)

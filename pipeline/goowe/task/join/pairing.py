@@ -142,7 +142,9 @@ def _new_class_place(state: State, rules: Rules, log: Log, serial: Any, label: A
     same = classes.known_as(cache, label, truth)
     if same != label and not rules.as_version_1:
         return classes.place_of(cache, same)
-    if counts["size"] == len(cache.places) and counts["labels"] >= counts["flood_until"]:
+    if counts["labels"] >= counts["flood_until"] and (
+        counts["size"] == len(cache.places) or (not rules.as_version_1 and classes.is_burst(cache))
+    ):
         classes.note_flood(cache)
         _forget_spare_classes(state, rules, log, 1)
     at = classes.admit(cache, label, truth)
