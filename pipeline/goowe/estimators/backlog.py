@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,9 @@ from goowe.features.one_row import RowEncoder
 from goowe.learners.base import PREDICT, Steps
 from goowe.learners.raw import HEAR, LEARN, NO_TIME, RawRows
 from goowe.model.model import Model
+
+if TYPE_CHECKING:
+    from goowe.learners.plus.learner import GoowePlus
 
 _ROOM = 32
 _ACTIONS = np.array([0, HEAR | LEARN], np.uint8)
@@ -33,7 +36,10 @@ class Backlog:
             np.arange(_ROOM, dtype=np.int32).repeat(2),
             np.full(2 * _ROOM, PREDICT, np.int32),
         )
-        self._usual = self._steps(3)
+        self._answers = np.empty((_ROOM, len(model.classes)))
+        self._plus = cast("GoowePlus", model.learner) if model.learner.reads_raw else None
+        # The usual call learns one row and predicts the next.
+        self._usual = self._steps(3), self._answers[:2]
 
     def learn(self, record: Mapping[Any, Any], code: int) -> bool:
         """Returns False, with nothing changed, if only a batch can take the record."""
@@ -63,28 +69,35 @@ class Backlog:
         if learner.history is not None:
             return self._run_raw(row, self._time_of(record), -1, PREDICT)[0].tolist()
         self._x[at], self._serial[at], self._count = row, -1, 0
-        return learner.run(self._usual if at == 1 else self._steps(2 * at + 1), 0).probabilities.tolist()[-1]
+        steps, answers = self._usual if at == 1 else (self._steps(2 * at + 1), self._answers[: at + 1])
+        if self._plus:
+            self._plus.run_into(answers, steps)
+        else:
+            answers = learner.run(steps, 0).probabilities
+        return answers[at].tolist()
 
     def _time_of(self, record: Mapping[Any, Any]) -> int:
         return times_in([record], self._time_field).item() if self._time_field else NO_TIME
 
     @cached_property
-    def _raw_rows(self) -> tuple[RawRows, Steps, Steps]:
-        """With the steps that predict and learn the row, and the one that only predicts it."""
+    def _raw_rows(self) -> tuple[RawRows, Steps, Steps, NDArray[np.float64]]:
+        """With the steps that predict and learn the row, the one that only predicts it, and the answer."""
+        assert self._plus
         raw = self._rows.new_raw()
         both = Steps(np.empty((1, self.width)), np.empty(1, np.int64), *np.zeros((2, 2), np.int32))
-        both.label[0] = PREDICT
-        return raw, both, both._replace(row=both.row[:1], label=both.label[:1])
+        both.label[0], raw.action = PREDICT, _ACTIONS
+        self._plus.attach(both, raw)
+        return raw, both, both._replace(row=both.row[:1], label=both.label[:1]), self._answers[:1]
 
     def _run_raw(self, row: NDArray[np.float64], time: int, serial: int, label: int) -> NDArray[np.float64]:
         """For a learner that reads the row's cells too. These lessons cannot wait."""
+        assert self._plus
         self.flush()
-        raw, both, first = self._raw_rows
+        raw, both, first, answer = self._raw_rows
         self._rows.fill_raw(raw)
         raw.times[0], both.x[0], both.serial[0], both.label[1] = time, row, serial, label
-        steps = first if label == PREDICT else both
-        raw.action = _ACTIONS[: len(steps.row)]
-        return self._model.learner.run_raw(steps, raw, 0).probabilities
+        self._plus.run_into(answer, first if label == PREDICT else both, raw)
+        return answer
 
     def flush(self) -> None:
         count, self._count = self._count, 0

@@ -1,8 +1,9 @@
 """A short way from one dict to the encoding kernel, as a batch costs more to set up than a row to read."""
 
-from collections.abc import Mapping
-from functools import lru_cache
-from operator import is_
+import struct
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
+from operator import call, is_
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from goowe.features.known import Known
 from goowe.features.raw import role_of
 from goowe.learners.raw import NO_TIME, SPAN_BITS, RawRows
 from goowe.limits import MAX_FEATURES
-from goowe.native.structs import entry
+from goowe.native.structs import Floats, Ints, Struct, entry
 from goowe.records.cells import HASH, NAME_COLUMNS, SPAN_MASK, hash_text
 from goowe.records.meaning import of_double, value_of_text
 from goowe.values import plain, read_text
@@ -25,8 +26,36 @@ from goowe.values.reading import normal
 from goowe.values.scanning import trimmed
 
 _ROOM = 2 * MAX_FEATURES
-_READ, _NESTED, _TOO_LARGE = range(3)
-_WHOLE_KINDS = {int: INTEGER, Time: TIME, Duration: DURATION}
+_CELL = struct.Struct("qdq")  # A value's kind, number and token.
+_CELL_WORDS = _CELL.size // 8
+
+
+@lru_cache(maxsize=4096)
+def _pack_text(value: str | bool) -> bytes:
+    return _CELL.pack(*value_of_text(str(value)))
+
+
+def _pack_whole(kind: int, value: int) -> bytes:
+    if not -(2**63) < value < 2**63:
+        raise OverflowError
+    return _CELL.pack(kind, value, value)
+
+
+# The usual values are packed without a line of Python being run for each.
+_PACKERS: dict[type, Callable[[Any], bytes]] = {
+    **dict.fromkeys((float, np.float64), partial(struct.Struct("qd8x").pack, NUMBER)),
+    **dict.fromkeys((str, bool), _pack_text),
+    type(None): {None: _CELL.pack(MISSING, np.nan, 0)}.__getitem__,
+    int: partial(_pack_whole, INTEGER),
+    Time: partial(_pack_whole, TIME),
+    Duration: partial(_pack_whole, DURATION),
+}
+
+
+class _PackedRow(Struct):
+    wholes: Ints  # (_ROOM, _CELL_WORDS)
+    reals: Floats  # The same words.
+    batch: Batch
 
 
 class RowEncoder:
@@ -47,6 +76,9 @@ class RowEncoder:
             np.empty(_ROOM, np.int64),
         )
         batch.column_of = np.empty(_ROOM, np.int32)
+        self._packed = packed = _PackedRow()
+        packed.wholes, packed.batch = np.zeros(_ROOM * _CELL_WORDS, np.int64), batch
+        packed.reals, self._bytes = packed.wholes.view(np.float64), packed.wholes.data.cast("B")
         self._views: tuple[Any, ...] = batch.kind.data, batch.number.data, batch.token.data
         self._keys: tuple[Any, ...] = ()
         self._values: tuple[Any, ...] = ()  # Those that are in the batch.
@@ -59,12 +91,17 @@ class RowEncoder:
         values, columns = tuple(record.values()), self._columns
         # A row is usually predicted and then learned, and need not be read twice.
         is_read = len(values) == len(self._values) and all(map(is_, values, self._values))
-        if not is_read and (fault := self._read(values)):
-            flat: dict[str, Any] = {}
-            is_flat = fault == _NESTED and _flatten(plain(record), "", flat)
-            return self.encode(flat, grow) if is_flat else None
+        if not is_read:
+            try:
+                cells = b"".join(map(call, map(_PACKERS.__getitem__, map(type, values)), values))
+            except OverflowError:
+                return None
+            except KeyError:
+                flat: dict[str, Any] = {}
+                return self.encode(flat, grow) if _flatten(plain(record), "", flat) else None
+            self._bytes[: len(cells)], self._values = cells, values
         width = len(columns.names)
-        if (logged := _encode_one(columns.known, self._batch, width, grow)) < 0:
+        if (logged := _encode_one(columns.known, self._packed, width, grow)) < 0:
             return None
         if logged:
             _, number, token = self._views
@@ -72,25 +109,6 @@ class RowEncoder:
                 text = read_text(str(values[at])).text if type(values[at]) in (str, bool) else None
                 columns.name_category(field, code, category_text(text, number[at], token[at]))
         return self._batch.x[:width]
-
-    def _read(self, values: tuple[Any, ...]) -> int:
-        (kind, number, token), self._values = self._views, ()
-        for at, value in enumerate(values):
-            own = type(value)
-            if own is float or own is np.float64:
-                kind[at], number[at] = NUMBER, value
-            elif own is str or own is bool:
-                kind[at], number[at], token[at] = value_of_text(str(value))
-            elif value is None:
-                kind[at] = MISSING
-            elif own not in _WHOLE_KINDS:
-                return _NESTED
-            elif -(2**63) < value < 2**63:
-                kind[at], number[at], token[at] = _WHOLE_KINDS[own], value, value
-            else:
-                return _TOO_LARGE
-        self._values = values
-        return _READ
 
     def new_raw(self) -> RawRows:
         """Room for the cells of one row, for `fill_raw`. It serves while the columns stay as they are."""
@@ -110,8 +128,7 @@ class RowEncoder:
         kind, spans, text = self._views[0], raw.span.data, bytearray()
         for at, value in enumerate(self._values):
             if kind[at] == TEXT or kind[at] == CATEGORY:
-                own = to_bytes(normal(value))[:SPAN_MASK]
-                own = own[slice(*trimmed(own, 0, len(own)))]
+                own = _trimmed_bytes(value)
                 spans[at] = len(text) << SPAN_BITS | len(own)
                 text += own
         if len(text) > len(raw.text):
@@ -129,6 +146,12 @@ class RowEncoder:
         return True
 
 
+@lru_cache(maxsize=4096)
+def _trimmed_bytes(text: str) -> bytes:
+    own = to_bytes(normal(text))[:SPAN_MASK]
+    return own[slice(*trimmed(own, 0, len(own)))]
+
+
 def _flatten(outer: Any, prefix: str, into: dict[str, Any]) -> bool:
     """Returns whether no name came twice."""
     for key, item in outer.items() if isinstance(outer, dict) else enumerate(outer):
@@ -144,9 +167,13 @@ def _flatten(outer: Any, prefix: str, into: dict[str, Any]) -> bool:
 
 
 @entry()
-def _encode_one(known: Known, batch: Batch, width: int, grow: bool) -> int:
+def _encode_one(known: Known, packed: _PackedRow, width: int, grow: bool) -> int:
     """Returns the count of new categories, or -1 if the row was not taken."""
+    batch = packed.batch
     for cell in range(batch.starts[1]):
+        at = cell * _CELL_WORDS
+        batch.kind[cell], batch.number[cell] = packed.wholes[at], packed.reals[at + 1]
+        batch.token[cell] = packed.wholes[at + 2]
         if batch.names[cell * NAME_COLUMNS + HASH] == 0:
             batch.kind[cell] = MISSING
         elif batch.kind[cell] == NUMBER:

@@ -15,7 +15,7 @@ from goowe.learners.plus.explaining.watched import WatchedRun
 from goowe.learners.plus.members import KINDS, create_members
 from goowe.learners.plus.steps import take_steps
 from goowe.learners.plus.two_cores import BLOCK, take_steps_on_two_cores
-from goowe.learners.raw import LEARN, RawRows, learning_steps
+from goowe.learners.raw import HEAR, LEARN, RawRows, learning_steps
 from goowe.learners.watching import StoppingLearner, Watcher
 from goowe.storage.arrays import NO_FEATURES
 
@@ -104,30 +104,54 @@ class GoowePlus(StoppingLearner):
         if not gate:
             self._run_part(steps, raw, 0, count, probabilities, report_every, watcher)
             return Outcome(probabilities, self.state.log.take())
+        self.attach(steps, raw)
+        self._run_gated(gate, steps, raw, probabilities, report_every, watcher)
+        return Outcome(probabilities, self.state.log.take())
+
+    def attach(self, steps: Steps, raw: RawRows) -> None:
+        """Point `raw` at the steps' arrays, which may be filled anew for each `run_into`."""
         raw.x, raw.serial, raw.row, raw.label = steps
-        raw.now, raw.is_early = np.zeros(count, np.int64), np.zeros(count, np.uint8)
-        begin = answered = 0
+        raw.now, raw.is_early = np.zeros(len(steps.row), np.int64), np.zeros(len(steps.row), np.uint8)
+
+    def run_into(self, answers: NDArray[np.float64], steps: Steps, raw: RawRows | None = None) -> None:
+        """`run` or `run_raw` with nothing to set up and no reports, for a caller that keeps its arrays.
+
+        `answers` has a row for each prediction. The steps are those attached to `raw`, or the first of them.
+        """
+        if answers.shape[1] != self.state.classes:
+            raise ValueError("The answers do not have the shape that the learner was widened to.")
+        if raw and (gate := self.state.gate):
+            self._run_gated(gate, steps, raw, answers, 0, None)
+        else:
+            self._run_first_tier(steps, 0, answers)
+
+    def _run_gated(
+        self,
+        gate: Gate,
+        steps: Steps,
+        raw: RawRows,
+        probabilities: NDArray[np.float64],
+        report_every: int,
+        watcher: Watcher | None,
+    ) -> None:
+        """Cut the steps where the event tier opens, and at its reviews."""
+        begin, answered, count = 0, 0, len(steps.row)
         while begin < count:
-            tier, end = gate.tier, count
-            if tier and (due := _REVIEW - gate.labels % _REVIEW) <= count - begin:
-                lessons = np.flatnonzero(raw.action[begin : begin + 8 * _REVIEW] & LEARN)
-                end = (
-                    begin + int(lessons[due - 1]) + 1
-                    if due <= len(lessons)
-                    else min(begin + 8 * _REVIEW, count)
-                )
-            labels, end = gate.labels, watch(gate, raw, begin, end)
-            predicts = steps.label[begin:end] == PREDICT
-            made = len(probabilities) if end - begin == count else int(np.count_nonzero(predicts))
-            answers = probabilities[answered : answered + made]
+            tier, labels, end = gate.tier, gate.labels, count
+            if tier and (due := _REVIEW - labels % _REVIEW) <= count - begin:
+                end = min(begin + 8 * _REVIEW, count)
+                if due <= len(lessons := np.flatnonzero(raw.action[begin:end] & LEARN)):
+                    end = begin + int(lessons[due - 1]) + 1
+            end, answers = watch(gate, raw, begin, end), probabilities
+            if end - begin < count:
+                answers = answers[answered : answered + np.count_nonzero(steps.label[begin:end] == PREDICT)]
             self._run_part(steps, raw, begin, end, answers, report_every, watcher)
             if tier:
-                if gate.labels > labels and gate.labels % _REVIEW == 0:
+                if gate.labels % _REVIEW == 0 and gate.labels > labels:
                     tier.review()
             elif gate.opened:
                 gate.open(self.state.balance.learned)
-            begin, answered = end, answered + made
-        return Outcome(probabilities, self.state.log.take())
+            begin, answered = end, answered + len(answers)
 
     def _run_part(
         self,
@@ -140,18 +164,20 @@ class GoowePlus(StoppingLearner):
         watcher: Watcher | None,
     ) -> None:
         state, tier = self.state, self.state.gate.tier if self.state.gate else None
-        part = Steps(steps.x, steps.serial, steps.row[begin:end], steps.label[begin:end])
-        if tier:
+        part, action = steps, raw.action[begin:end]
+        if end - begin < len(steps.row):
+            part = Steps(steps.x, steps.serial, steps.row[begin:end], steps.label[begin:end])
+        if HEAR in action.tobytes():
+            part = learning_steps(part, action)
+        if tier and (report_every or tier.state.report_every):
             tier.state.report_every = report_every
             tier.state.first_id = len(self.member_kinds) - len(MEMBERS)
         if watcher:
-            stretches = self._stretches(learning_steps(part, raw.action[begin:end]))
+            stretches = self._stretches(part)
             WatchedRun(state, tier, steps, raw, report_every, watcher).take(begin, end, stretches, answers)
             return
         if not tier or tier.reads_first_tier:
-            self._run_first_tier(
-                learning_steps(part, raw.action[begin:end]), 0 if tier else report_every, answers
-            )
+            self._run_first_tier(part, 0 if tier else report_every, answers)
         if tier:
             tier.run(raw, begin, end, answers, state.log)
 
@@ -167,7 +193,7 @@ class GoowePlus(StoppingLearner):
             if self.cores > 1 and end - begin > 2 * BLOCK:
                 take_steps_on_two_cores(state, steps, begin, end, report_every, probabilities)
             else:
-                take_steps(state, *steps, begin, end, report_every, probabilities)
+                take_steps(state, steps.x, steps.serial, steps.row, steps.label, begin, end, report_every, probabilities)
 
     def _stretches(self, steps: Steps) -> Iterable[tuple[int, int]]:
         """The forest checks the steps as it cuts them."""

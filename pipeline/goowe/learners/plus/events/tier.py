@@ -197,7 +197,9 @@ class Tier(Stateful):
         state, rows = self.state, max(len(answers), 1)
         size = MEMO_BASE + 2 * state.places + MEMBER_COUNT * state.slots
         state.history.reserve(rows * KEYS)
-        state.answers, state.answered, state.log = answers, 0, log
+        if getattr(state, "answers", None) is not answers or state.log is not log:
+            state.answers, state.log = answers, log
+        state.answered = 0
         while begin < end:
             raw.reserve_memos(rows * size + 2 * MOST_TEXT_TERMS)
             begin = take(state, raw, begin, end, len(raw.memos) - size - 2 * MOST_TEXT_TERMS)
