@@ -24,11 +24,11 @@ class Backlog:
     """Lessons wait here and go with the next prediction, as a call to a learner costs more than one row's
     work. No result shows it, since none depends on how steps are cut into calls.
 
-    The model's learner must know all its columns and classes; when either grows, make a new backlog.
+    The model's learner must know all its columns and classes; when either changes, make a new backlog.
     """
 
     def __init__(self, model: Model, rows: RowEncoder) -> None:
-        self.width = len(model.columns)
+        self.width, self._column_ids = len(model.columns), model.columns.ids.copy()
         self._model, self._rows, self._count = model, rows, 0
         self._time_field = model.options.time_field or model.options.time_column
         self._x, self._serial = np.empty((_ROOM, self.width)), np.empty(_ROOM, np.int64)
@@ -40,6 +40,12 @@ class Backlog:
         self._plus = cast("GoowePlus", model.learner) if model.learner.reads_raw else None
         # The usual call learns one row and predicts the next.
         self._usual = self._steps(3), self._answers[:2]
+
+    @property
+    def fits_model(self) -> bool:
+        model = self._model
+        has_columns = np.array_equal(self._column_ids, model.columns.ids)
+        return has_columns and self._answers.shape[1] == len(model.classes)
 
     def learn(self, record: Mapping[Any, Any], code: int) -> bool:
         """Returns False, with nothing changed, if only a batch can take the record."""

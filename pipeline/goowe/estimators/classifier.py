@@ -200,7 +200,7 @@ class Classifier:
             model.rows += len(x)
             done += len(x)
         self._by_code = [model.labels[text] for text in model.classes]
-        if done:
+        if done and not (self._backlog and self._backlog.fits_model):
             self._backlog = Backlog(model, self._rows)
         self._checker.check_stream()
         return self

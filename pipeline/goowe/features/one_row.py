@@ -2,10 +2,11 @@
 
 import struct
 from collections.abc import Callable, Mapping
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from operator import call, is_
-from typing import Any
+from typing import Any, cast
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -83,6 +84,12 @@ class RowEncoder:
         self._keys: tuple[Any, ...] = ()
         self._values: tuple[Any, ...] = ()  # Those that are in the batch.
 
+    @cached_property
+    def _kernel(self) -> Callable[[Known, _PackedRow, int, bool], int]:
+        """`_encode_one` without Numba's choice among signatures, which takes longer than a row does."""
+        signature = Known._numba_type_, _PackedRow._numba_type_, numba.int64, numba.boolean
+        return cast(Any, _encode_one).compile(signature)
+
     def encode(self, record: Mapping[Any, Any], grow: bool) -> NDArray[np.float64] | None:
         """What `Columns.encode` gives, valid until the next call; or None, with nothing changed, if only that
         can take the record, as when it changes the columns."""
@@ -101,7 +108,7 @@ class RowEncoder:
                 return self.encode(flat, grow) if _flatten(plain(record), "", flat) else None
             self._bytes[: len(cells)], self._values = cells, values
         width = len(columns.names)
-        if (logged := _encode_one(columns.known, self._packed, width, grow)) < 0:
+        if (logged := self._kernel(columns.known, self._packed, width, grow)) < 0:
             return None
         if logged:
             _, number, token = self._views
@@ -146,7 +153,7 @@ class RowEncoder:
         return True
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def _trimmed_bytes(text: str) -> bytes:
     own = to_bytes(normal(text))[:SPAN_MASK]
     return own[slice(*trimmed(own, 0, len(own)))]

@@ -193,7 +193,7 @@ class GoowePlus(StoppingLearner):
             if self.cores > 1 and end - begin > 2 * BLOCK:
                 take_steps_on_two_cores(state, steps, begin, end, report_every, probabilities)
             else:
-                take_steps(state, steps.x, steps.serial, steps.row, steps.label, begin, end, report_every, probabilities)
+                take_steps(state, *steps, begin, end, report_every, probabilities)
 
     def _stretches(self, steps: Steps) -> Iterable[tuple[int, int]]:
         """The forest checks the steps as it cuts them."""
