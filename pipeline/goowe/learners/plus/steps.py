@@ -33,6 +33,8 @@ from goowe.learners.weighting.weight_log import begin_report, report_is_due, rep
 from goowe.native.structs import Floats, call, entry, flat, inlined, linked
 
 _VERY_LATE = 1000.0  # Rows between a row and its label.
+# Past this, few served scores are kept, and they no longer offset how scoring again flatters recent labels.
+_TOO_LATE_TO_RESCORE = 1500.0
 
 
 @inlined()
@@ -136,7 +138,10 @@ def _lateness(ensemble: Ensemble) -> float:
 def _is_rescored(ensemble: Ensemble, history: int) -> bool:
     """Served scores tell of the members as they were a delay ago. The later the labels, the more often the
     weights also learn what the members say now. At first there is nothing else to go by."""
-    has_cause = history == FOUND or (history == NOT_KEPT and not ensemble.served.found)
+    served = ensemble.served
+    has_cause = (
+        served.delay < _TOO_LATE_TO_RESCORE if history == FOUND else history == NOT_KEPT and not served.found
+    )
     is_drawn = scramble(ensemble.balance.learned) < _lateness(ensemble) * 2**31
     return has_cause and is_drawn and ensemble.row.sampled > 0 and ensemble.balance.learned > 0
 
