@@ -77,7 +77,7 @@ join_options = bundle(
     click.option(
         "--max-pending",
         type=click.IntRange(16, 1 << 30),
-        help="The most rows that wait in a partition; past it, a sample does.  [default: 12000000]",
+        help="The most rows that wait in a model; past it, a sample does.  [default: 12000000]",
     ),
 )
 
