@@ -123,7 +123,7 @@ def test_labels_carry_their_own_times_and_the_summary_says_what_was_read(cluster
     assert [f"{kind[0]}{key}{time // 1000 % 10}" for _, _, kind, key, time, _ in found[:-1]] == (
         ["fa1", "fb2", "fc3", "lb3", "fd4", "la5", "ld9"]
     )
-    assert found[0][5] == {"x": 1, "_due": 1_500_000_008_000}
+    assert found[0][5] == {"x": 1, "_time": 1_500_000_001_000, "_due": 1_500_000_008_000}
     assert found[-1][3] == "c"  # Dated in 2100, which Kafka would refuse.
 
 

@@ -19,6 +19,8 @@ PREDICTION = {
     "time": 2,
     "partition": 0,
     "offset": 3,
+    "alert": False,
+    "reasons": [],
 }
 
 
