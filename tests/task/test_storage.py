@@ -41,3 +41,16 @@ def test_each_pending_row_is_stored_once_however_many_snapshots_find_it():
             driver.state()
     assert sum(map(len, driver.stored.values())) == 1000
     assert len(driver.stored) == 10
+
+
+def test_rows_of_many_small_steps_lie_in_few_segments_and_meet_their_labels_in_any_order():
+    rows = [row(i, x=i % 7) for i in range(600)]
+    labels = [label(i, i % 7 > 3) for i in [*range(100), *range(599, 99, -2), *range(100, 600, 2)]]
+    stepwise, whole = Driver(), Driver().send(*rows, *labels, row("last", x=6))
+    for start in range(0, 600, 3):
+        stepwise.send(*rows[start : start + 3])
+        assert len(stepwise.table) <= 12
+    for start in range(0, 600, 20):
+        stepwise.send(*labels[start : start + 20])
+    assert not stepwise.table
+    assert stepwise.send(row("last", x=6)).predictions == whole.predictions

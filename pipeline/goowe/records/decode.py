@@ -14,6 +14,7 @@ from goowe.records.arrow import flat_column
 from goowe.records.batches import cells_of_batch, typed_cells
 from goowe.records.cells import Cells, Longs, as_texts, span_text
 from goowe.records.dicts import cells_of_dicts
+from goowe.records.distinct import distinct_values
 from goowe.records.framing import DELETED, SchemaLookup
 from goowe.records.keys import KeyReader, are_encoded, key_texts
 from goowe.records.meaning import Values, hash_rows, interpret, numbers_to_times
@@ -278,20 +279,24 @@ def _times(parsed: Parsed, special: int, otherwise: Longs, required: str | None)
 
 def _classes(labels: pa.Array, faults: dict[int, str], absent: str) -> pa.StringArray:
     """Each label's class, worked out once for each distinct value. Adds to `faults`."""
-    encoded = pc.dictionary_encode(labels, null_encoding="encode")
+    distinct, codes = distinct_values(labels)
+    if labels.null_count:
+        distinct, codes = [*distinct, None], np.where(codes < 0, len(distinct), codes)
     classes: list[str | None] = []
     causes = {}
-    for index, label in enumerate(encoded.dictionary.to_pylist()):
+    for index, label in enumerate(distinct):
         try:
             classes.append(_class_of(label))
         except BadValue as fault:
             classes.append(None)
             causes[index] = str(fault) if label else absent
     if causes:
-        for row, index in enumerate(encoded.indices.to_pylist()):
+        for row, index in enumerate(codes.tolist()):
             if index in causes:
                 faults.setdefault(row, causes[index])
-    return _without(pa.array(classes, pa.string()).take(encoded.indices), faults)
+    elif labels.type == pa.binary() and distinct == [name.encode() for name in classes if name]:
+        return _without(labels.view(pa.string()), faults)
+    return _without(pa.array(classes, pa.string()).take(codes), faults)
 
 
 def _without(labels: pa.StringArray, faults: dict[int, str]) -> pa.StringArray:

@@ -4,12 +4,10 @@ prediction.avsc alone lists the fields. To add one, put it at the end there, wit
 values to `write_predictions` under its name.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from io import BytesIO
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-import fastavro
 import numpy as np
 import orjson
 from numpy.typing import NDArray
@@ -85,9 +83,8 @@ def write_predictions(
     cells = np.empty((len(others), rows), np.int64)
     for index, (field, column) in enumerate(zip(others, columns, strict=True)):
         if isinstance(column, Choices):
-            cells[index] = spans(_avro_values(writer.parsed_types[field["name"]], column.values))[
-                column.chosen
-            ]
+            encoded = [writer.avro_value(field, value) for value in column.values]
+            cells[index] = spans(encoded)[column.chosen]
             size += int((cells[index] & SPAN_MASK).sum())
         else:
             cells[index] = column
@@ -104,13 +101,6 @@ def write_predictions(
         predictions, np.frombuffer(text, np.uint8), len(writer.prefix), out, bounds[1:]
     )
     return split_values(bounds, out)
-
-
-def _avro_values(avro_type: Any, values: Sequence[Any]) -> Iterator[bytes]:
-    for value in values:
-        out = BytesIO()
-        fastavro.schemaless_writer(out, avro_type, value)
-        yield out.getvalue()
 
 
 def _json_values(

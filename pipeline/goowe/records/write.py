@@ -97,7 +97,19 @@ class Writer:
         self._fields = {field.get(_OWN_NAME, field["name"]): field["type"] for field in self.fields}
         self._parsed = parsed = fastavro.parse_schema(schema)
         assert isinstance(parsed, dict)
-        self.parsed_types = {field["name"]: field["type"] for field in parsed["fields"]}
+        self._parsed_types = {field["name"]: field["type"] for field in parsed["fields"]}
+        self._defaults: dict[str, bytes] = {}
+
+    def avro_value(self, field: Mapping[str, Any], value: Any) -> bytes:
+        """A value of one of `fields`. Its default, which most records have, is encoded only once."""
+        name, is_default = field["name"], "default" in field and value == field["default"]
+        if is_default and name in self._defaults:
+            return self._defaults[name]
+        out = BytesIO()
+        fastavro.schemaless_writer(out, self._parsed_types[name], value)
+        if is_default:
+            self._defaults[name] = out.getvalue()
+        return out.getvalue()
 
     def write(self, batch: pa.RecordBatch) -> list[bytes]:
         """A value for each row. Columns go by name; a field with no column is null, or left out of JSON."""

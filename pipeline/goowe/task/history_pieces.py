@@ -1,6 +1,6 @@
 """The history of ids in snapshots: immutable pieces, so that each writes little more than what changed."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from typing import Any
 
@@ -37,17 +37,17 @@ class HistoryPieces:
         self._snapshots, self._count = about["snapshots"], about["count"]
         self._blocks: list[list[tuple[str, int]]] = about["blocks"]  # Each piece's name and size.
 
-    def seal(self, model: Model) -> tuple[Arrays, dict[str, pa.RecordBatch]]:
+    def seal(self, model: Model, make_way: Callable[[], None]) -> tuple[Arrays, dict[str, pa.RecordBatch]]:
         """The model's arrays without the history's entries, and the pieces that no earlier call gave."""
         if (history := model.learner.history) is None:
             self._count, self._blocks = 0, []
         self._snapshots += bool(history)
-        pieces = self._seal_blocks(history) if history else {}
+        pieces = self._seal_blocks(history, make_way) if history else {}
         about = {"snapshots": self._snapshots, "count": self._count, "blocks": self._blocks}
         with history.set_apart() if history else nullcontext():
             return model.to_arrays() | {"history": json_array(about)}, pieces
 
-    def _seal_blocks(self, history: Any) -> dict[str, pa.RecordBatch]:
+    def _seal_blocks(self, history: Any, make_way: Callable[[], None]) -> dict[str, pa.RecordBatch]:
         self._count, starts, pieces = history.count, range(0, history.count, _BLOCK), {}
         self._blocks = (self._blocks + [[] for _ in starts])[: len(starts)]
         for block, start in enumerate(starts):
@@ -65,6 +65,7 @@ class HistoryPieces:
                 }
                 pieces[name] = pa.record_batch({"place": places, **lists})
                 self._blocks[block].append((name, len(places)))
+            make_way()
         history.changed[: history.count] = 0
         return pieces
 

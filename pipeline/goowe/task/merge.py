@@ -85,10 +85,13 @@ class Side:
         if not self._backlog:
             return
         lanes, waiting = self.lanes, self.waiting
-        if waiting.sum() > size // 8 and not ((waiting < 2) & (lanes["pooled"] < lanes["fetched"])).any():
+        count = sum(waiting.tolist())
+        if count > size // 8 and not ((waiting < 2) & (lanes["pooled"] < lanes["fetched"])).any():
             return
-        left = np.arange(waiting.sum()) + np.repeat(lanes["stop"] - waiting.cumsum(), waiting)
-        kept = self._raw.take(self._places[left])
+        left, kept = _NO_LONGS, NO_RECORDS
+        if count:
+            left = np.arange(count) + np.repeat(lanes["stop"] - waiting.cumsum(), waiting)
+            kept = self._raw.take(self._places[left])
         if len(lanes) == 1:
             self._refill_one_lane(kept, size)
         else:
@@ -146,6 +149,8 @@ class Side:
         """These records of the pool, which the lanes' heads have passed."""
         if not len(chosen):
             return self._nothing
+        if self._decoded is not None and len(chosen) == len(self._raw):
+            return SideRecords(self._decoded, self._raw.offsets, self._raw)
         places = self._places[chosen]
         raw = self._raw.take(places)
         if self._decoded is None or (part := as_slice(places)) is None:

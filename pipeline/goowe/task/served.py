@@ -1,5 +1,6 @@
 """Rows with what was said of them when they came, which is what they are scored on when their label comes."""
 
+from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -20,9 +21,12 @@ class ServedRows(NamedTuple):
     def take(self, places: NDArray[Any]) -> "ServedRows":
         return ServedRows._make(part.take(places, axis=0) for part in self)
 
-    def to_segment(self, entries: NDArray[Any], memos: pa.ListArray) -> pa.RecordBatch:
-        lists = {name: _to_lists(part) for name, part in self._asdict().items()}
-        return pa.record_batch(fact_columns(entries) | lists | {"memos": memos})
+    def to_segment(self, entries: NDArray[Any], memos: pa.ListArray | None) -> pa.RecordBatch:
+        """`memos` is None where the learner wrote none."""
+        columns = {name: _to_array(fact) for name, fact in fact_columns(entries).items()}
+        columns |= {name: _to_lists(part) for name, part in self._asdict().items()}
+        columns["memos"] = _to_lists(np.empty((len(entries), 0), np.int32)) if memos is None else memos
+        return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
 
     def with_classes(self, old: Ids, new: Ids) -> "ServedRows":
         """Their probabilities and guesses, which were for the classes `old`, for `new`."""
@@ -105,9 +109,22 @@ def _aligned(matrix: NDArray[Any], old: Ids, new: Ids, padding: float) -> NDArra
     return aligned
 
 
+@cache
+def _arrow_types(dtype: np.dtype[Any]) -> tuple[pa.DataType, pa.DataType]:
+    """That of such numbers, and that of lists of them."""
+    return (own := pa.from_numpy_dtype(dtype)), pa.list_(own)
+
+
+def _to_array(numbers: NDArray[Any]) -> pa.Array:
+    """Of contiguous numbers. For the few rows of a live step, `pa.array` takes several times as long."""
+    return pa.Array.from_buffers(_arrow_types(numbers.dtype)[0], len(numbers), [None, pa.py_buffer(numbers)])
+
+
 def _to_lists(matrix: NDArray[Any]) -> pa.ListArray:
     rows, width = matrix.shape
-    return pa.ListArray.from_arrays(np.arange(rows + 1, dtype=np.int32) * width, matrix.ravel())
+    buffers = [None, pa.py_buffer(np.arange(rows + 1, dtype=np.int32) * width)]
+    items = _to_array(matrix.ravel())
+    return pa.Array.from_buffers(_arrow_types(matrix.dtype)[1], rows, buffers, children=[items])
 
 
 def _from_lists(lists: pa.ListArray, width: int, padding: float) -> NDArray[Any]:

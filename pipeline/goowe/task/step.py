@@ -114,14 +114,15 @@ class StepInHand:
         fresh, row, raw = self._fresh, serials - self._first_serial, self._raw
         x, pool_serials = fresh.x, self._paired.rows["serial"].copy()
         older = []
-        if len(waited := np.unique(serials[row < 0])):
+        if (is_older := row < 0).any():
             self._make_way()
+            waited = np.unique(serials[is_older])
             stored = self._join.rows.take(waited)
             older = [self._layouts.read(stored, waited, self._encoded.ids, self._class_ids)]
             waited_serials, memos = self._layouts.for_learner(stored, waited)
             raw.hold_memos(memos)
-            self._join.rows.release(np.sort(serials[learning & (row < 0)]))
-            row = np.where(row < 0, len(x) + np.searchsorted(waited, serials), row)
+            self._join.rows.release(np.sort(serials[learning & is_older]))
+            row = np.where(is_older, len(x) + waited.searchsorted(serials), row)
             x, pool_serials = np.concatenate([x, older[0].x]), np.concatenate([pool_serials, waited_serials])
         run = ~learning if self._control.paused else slice(None)
         steps, raw.action = Steps(x, pool_serials, row[run].astype(np.int32), codes[run]), actions[run]
@@ -184,7 +185,8 @@ class StepInHand:
         waiting[done[done >= first] - first] = False
         if len(places := np.flatnonzero(waiting)):
             self._layouts.note(first, self._encoded.ids, self._class_ids)
-            rows.add(self._fresh.take(places).to_segment(entries[places], self._raw.memos_of(places)))
+            memos = self._raw.memos_of(places) if len(self._raw.memos) else None
+            rows.add(self._fresh.take(places).to_segment(entries[places], memos))
             if len(self._layouts) > 1:
                 self._layouts.forget_before(rows.first_serial or 0)
         if len(held := events[(kinds == state.HOLD) | (kinds == state.CORRECT)]):

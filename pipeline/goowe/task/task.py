@@ -49,7 +49,7 @@ class Task:
     def __init__(self, model: Model, settings: TaskSettings, table: SegmentTable) -> None:
         self.model = model
         self.settings = settings
-        # Called now and then within a step, at points where it may `ask`.
+        # Called now and then within a step or a snapshot, at points where it may `ask`.
         self.interlude: Callable[[], None] = lambda: None
         self.join = Join(table, model.classes)
         self.quality = Quality(REPORT_EVERY)
@@ -161,8 +161,10 @@ class Task:
 
     def snapshot(self) -> Snapshot:
         """The state. Its arrays are views, to be packed before the next step."""
-        model, pieces = self._history.seal(self.model)
+        model, pieces = self._history.seal(self.model, self._make_way)
+        self._make_way()
         new_segments = self.join.seal() | pieces
+        self._make_way()
         arrays = {
             **model,
             **self._join_arrays(),

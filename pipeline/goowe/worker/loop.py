@@ -194,6 +194,8 @@ class TaskLoop:
             )
 
     def _log_news(self, summary: dict[str, Any]) -> None:
-        for hint in set(hints(Summary.from_record(summary))) - self._logged:
+        # No hint reads the profiles, which are most of a summary.
+        brief = Summary.from_record(summary | {"profiles": [], "class_profiles": []})
+        for hint in set(hints(brief)) - self._logged:
             log.warning("Model %d: %s", self.state.number, hint)
             self._logged.add(hint)

@@ -120,7 +120,9 @@ class Join:
         as_version_1, features, scalars = version == 1, batch.features.decoded, self._state.scalars
         default = self._give_place(settings.default_label, as_version_1) if settings.default_label else NONE
         rows, labels = _entries(batch.features, as_version_1), _entries(batch.labels, as_version_1)
-        good = np.delete(np.arange(len(rows)), list(features.faults))
+        good = np.arange(len(rows))
+        if features.faults:
+            good = np.delete(good, list(features.faults))
         sound = good if features.faults else slice(None)
         rows["label"] = state.BAD_ROW
         rows["label"][sound] = NONE

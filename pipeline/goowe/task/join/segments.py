@@ -1,19 +1,21 @@
 """Records that wait for their other half, as immutable Arrow segments in a mapping that the caller owns."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, MutableMapping
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from goowe.records.raw import as_slice
 from goowe.storage.archive import Arrays
 from goowe.task.join.index import ENTRY, NONE
 
 GONE = -2
 _MERGE_BELOW_BYTES = 4 << 20
+_FEWEST_MERGED = 4  # A merge of a few rows costs as much as one of hundreds.
 _KEPT_FACTS = ("serial", "time", "key_high", "key_low", "digest", "label")
 
 SegmentTable = MutableMapping[str, pa.RecordBatch]
@@ -25,6 +27,7 @@ class _Segment:
     serials: NDArray[np.int64]
     marks: NDArray[np.int32]  # GONE, NONE, or the label that a row holds until it is learned.
     live: int
+    size: int  # In bytes.
     saved: bool = False
 
 
@@ -40,13 +43,17 @@ class Segments:
         self.side = side
         self._table = table
         self._segments: list[_Segment] = []
-        self._firsts = np.empty(0, np.int64)
 
     def add(self, batch: pa.RecordBatch) -> None:
         self._put(batch, np.full(len(batch), NONE, np.int32))
         # Like carries in a binary counter: few segments, and each record is copied only a few times.
-        while self._mergeable(2) and self._segments[-2].live <= 2 * self._segments[-1].live:
-            self._merge_last(2)
+        count = live = 0
+        for segment in self._mergeable():
+            if count and segment.live > 2 * live:
+                break
+            count, live = count + 1, live + segment.live
+        if count >= _FEWEST_MERGED:
+            self._merge_last(count)
 
     @property
     def first_serial(self) -> int | None:
@@ -56,7 +63,7 @@ class Segments:
         return int(self._segments[0].serials[np.argmax(self._segments[0].marks != GONE)])
 
     def take(self, serials: NDArray[np.int64]) -> pa.RecordBatch:
-        parts = [self._table[segment.name].take(places) for segment, places, _ in self._locate(serials)]
+        parts = [_picked(self._table[segment.name], places) for segment, places, _ in self._locate(serials)]
         return parts[0] if len(parts) == 1 else pa.concat_batches(parts)
 
     def hold(self, serials: NDArray[np.int64], labels: NDArray[np.int32]) -> None:
@@ -72,52 +79,44 @@ class Segments:
                 del self._table[segment.name]
                 emptied = True
         if emptied:
-            self._set([segment for segment in self._segments if segment.live])
+            self._segments = [segment for segment in self._segments if segment.live]
 
     def _locate(self, serials: NDArray[np.int64]) -> Iterator[tuple[_Segment, NDArray[np.int64], slice]]:
-        if not len(serials):
-            return
-        owners = np.searchsorted(self._firsts, serials, "right") - 1
-        for start, stop in pairwise([0, *(np.flatnonzero(np.diff(owners)) + 1), len(serials)]):
-            segment = self._segments[owners[start]]
-            yield segment, np.searchsorted(segment.serials, serials[start:stop]), slice(start, stop)
+        start = 0
+        while start < len(serials):
+            segment = self._segments[bisect_right(self._segments, serials.item(start), key=_first_of) - 1]
+            stop = int(serials.searchsorted(segment.serials[-1], "right"))
+            if stop <= start:
+                raise KeyError(f"No segment of {self.side} holds the serial {serials[start]}.")
+            yield segment, segment.serials.searchsorted(serials[start:stop]), slice(start, stop)
+            start = stop
 
-    def _set(self, segments: list[_Segment]) -> None:
-        self._segments = segments
-        self._firsts = np.array([segment.serials[0] for segment in segments], np.int64)
-
-    def _put(self, batch: pa.RecordBatch, marks: NDArray[np.int32], saved: bool = False) -> None:
+    def _put(self, batch: pa.RecordBatch, marks: NDArray[np.int32]) -> None:
         serials = batch["serial"]
         name = f"{self.side}-{serials[0].as_py()}-{serials[-1].as_py()}"
         self._table[name] = batch
         # Read it back: the table may have moved it to a file, and the first copy must not be kept alive.
         stored = self._table[name]["serial"].to_numpy()
-        self._segments.append(_Segment(name, stored, marks, int(np.count_nonzero(marks != GONE)), saved))
-        self._firsts = np.append(self._firsts, stored[0])
+        self._segments.append(_Segment(name, stored, marks, len(marks), batch.get_total_buffer_size()))
 
-    def _mergeable(self, count: int) -> bool:
-        last = self._segments[-count:]
-        return (
-            len(last) == count
-            and not last[0].saved
-            and sum(self._table[segment.name].get_total_buffer_size() for segment in last)
-            < _MERGE_BELOW_BYTES
-        )
+    def _mergeable(self) -> Iterator[_Segment]:
+        """The last segments that may become one, the latest first."""
+        size = 0
+        for segment in reversed(self._segments):
+            if segment.saved or (size := size + segment.size) >= _MERGE_BELOW_BYTES:
+                return
+            yield segment
 
     def _merge_last(self, count: int) -> None:
         last = self._segments[-count:]
         del self._segments[-count:]
-        self._firsts = self._firsts[:-count]
-        parts = [self._table.pop(segment.name).filter(segment.marks != GONE) for segment in last]
+        parts = [_picked(self._table.pop(each.name), (each.marks != GONE).nonzero()[0]) for each in last]
         marks = np.concatenate([segment.marks for segment in last])
         self._put(pa.concat_batches(parts), marks[marks != GONE])
 
     def seal(self) -> dict[str, pa.RecordBatch]:
         """The segments that no earlier call gave. They are never rewritten after this."""
-        count = 0
-        while self._mergeable(count + 1):
-            count += 1
-        if count:
+        if count := len(list(self._mergeable())):
             self._merge_last(count)
         fresh = [segment for segment in self._segments if not segment.saved]
         for segment in fresh:
@@ -137,10 +136,21 @@ class Segments:
         for name in sorted(arrays, key=lambda name: int(name.split("-")[1])):
             batch, marks = self._table[name], np.array(arrays[name], np.int32)
             live = marks != GONE
-            self._segments.append(_Segment(name, batch["serial"].to_numpy(), marks, int(live.sum()), True))
+            serials, size = batch["serial"].to_numpy(), batch.get_total_buffer_size()
+            self._segments.append(_Segment(name, serials, marks, int(live.sum()), size, saved=True))
             entries = np.zeros(len(batch), ENTRY)
             for fact in _KEPT_FACTS:
                 entries[fact] = batch[fact].to_numpy()
             entries["label"] = np.where(marks >= 0, marks, entries["label"])
             yield entries[live]
-        self._set(self._segments)
+
+
+def _first_of(segment: _Segment) -> int:
+    return segment.serials.item(0)
+
+
+def _picked(batch: pa.RecordBatch, places: NDArray[np.int64]) -> pa.RecordBatch:
+    """Records mostly leave in the order in which they came, and a slice copies nothing."""
+    if (part := as_slice(places)) is None:
+        return batch.take(places)
+    return batch if len(places) == len(batch) else batch.slice(part.start, len(places))

@@ -43,7 +43,7 @@ class SpillingTable(MutableMapping[str, pa.RecordBatch]):
         self._claimed: dict[str, int] = {}
 
     def __setitem__(self, name: str, batch: pa.RecordBatch) -> None:
-        size = batch.nbytes
+        size = batch.get_total_buffer_size()
         if self._budget.claim(size):
             self._claimed[name] = size
         else:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from goowe.limits import MAX_CLASSES
+from goowe.records.distinct import distinct_values
 from goowe.task.join.state import BAD_LABEL
 from goowe.values import same_class
 
@@ -47,14 +48,12 @@ class Vocabulary:
         self, entries: NDArray[Any], labels: pa.StringArray, allowed: Sequence[str], as_version_1: bool
     ) -> None:
         """Give each entry its label's number, and its truth as the digest."""
-        coded = labels.dictionary_encode()
-        names = coded.dictionary.to_pylist()
+        names, codes = distinct_values(labels)
         if allowed:
             names = [same_class(name, allowed) for name in names]
         numbers = [
             self.number(name, as_version_1) if not allowed or name in allowed else BAD_LABEL for name in names
         ]
-        codes = (coded.indices.fill_null(-1) if coded.null_count else coded.indices).to_numpy()
         entries["label"] = np.array([*numbers, BAD_LABEL], np.int32)[codes]
         entries["digest"] = np.array([*map(truth_of, names), 0], np.uint32)[codes]
 
