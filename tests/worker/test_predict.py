@@ -166,6 +166,7 @@ def test_requests_through_kills_and_hand_overs_change_nothing_but_by_the_rows_th
     def ask(thread):
         """Each key until it is answered, at any worker, and then a retry of it and of an earlier one."""
         rng, clients, own = random.Random(thread), list(map(client_of, ports)), []
+        client = clients[0]
         while not stop.wait(0.01):
             own.append(f"r{thread}-{len(own)}")
             for key in (own[-1], None, own[-1], rng.choice(own)):
@@ -174,12 +175,14 @@ def test_requests_through_kills_and_hand_overs_change_nothing_but_by_the_rows_th
                     PATIENCE,
                 )
                 deadline += time.monotonic()
+                # Not each time, as a try at a worker that is down costs its whole timeout.
+                client = rng.choice(clients) if rng.random() < 0.1 else client
                 while time.monotonic() < deadline:
                     try:
-                        added[key] += bool(rng.choice(clients).predict(row, key, timeout=0.5).added)
+                        added[key] += bool(client.predict(row, key, timeout=0.5).added)
                         break
                     except GooweError:
-                        continue
+                        client = rng.choice([other for other in clients if other is not client])
             acknowledged.append(own[-1])
 
     def more_requests():
