@@ -10,6 +10,12 @@ import pytest
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_collection_modifyitems(items):
+    """Files that wait on Kafka go first, so that none is left to run alone at the end."""
+    slow = {item.path for item in items if "broker" in item.fixturenames or item.path.parent.name == "faults"}
+    items.sort(key=lambda item: item.path not in slow)
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of large data sets beside the repository."""

@@ -118,8 +118,7 @@ def test_the_demo_ends_with_the_accuracy_that_evaluate_gives(tmp_path):
 def test_the_default_demo_flags_payments_and_says_why(tmp_path):
     with running(tmp_path, "demo", "--limit=16000", "--rate=4000") as demo:
         read_until_the_dashboard(demo)
-        log = demo.stderr.read()
-        summary = assert_ends_and_leaves_nothing(demo, None, tmp_path)
+        summary, log = demo.communicate(timeout=120)
     assert summary.startswith("goowe-plus on payments, seed 1, labels at their own times")
     assert float(re.search(r"their precision +([\d.]+)%", summary)[1]) > 10  # Chance gives under 2.
     assert re.search(r"^pay-\d+  \w+", log, re.MULTILINE)

@@ -44,7 +44,7 @@ def compile_side_by_side(learner: str, settings: Mapping[str, Any]) -> None:
             other.kill()
 
 
-def _compile_learner(name: str, settings: Mapping[str, Any]) -> None:
+def compile_learner(name: str, settings: Mapping[str, Any]) -> None:
     from goowe.learners.base import Steps
 
     learner, first = create_learner(name, settings), np.zeros(1, np.int32)
@@ -54,4 +54,4 @@ def _compile_learner(name: str, settings: Mapping[str, Any]) -> None:
 
 if __name__ == "__main__":
     gc.disable()
-    _compile_learner(sys.argv[1], json.loads(sys.argv[2]))
+    compile_learner(sys.argv[1], json.loads(sys.argv[2]))
