@@ -281,7 +281,7 @@ def test_a_team_learns_fraud_from_its_payments_and_chargebacks(
     # The export answers as the worker does. A payment with an old time closes no window before it.
     terminal.run("export", "--name", live, "--output", "live.goowe", "--trees", "trees.json")
     model = Classifier.load(tmp_path / "live.goowe")
-    assert model.features == ["amount", "card_country", "card_present", "merchant_category", "device"]
+    assert model.features == ["amount", "card.country", "card.present", "merchant.category", "device"]
     team.pay(1, with_device=True, paid_at=team.sent[0].record["paid_at"])
     served = team.predictions(f"{live}.predictions", 4000)[4000]
     assert served["learned"] == total["learned"]

@@ -13,9 +13,10 @@ from goowe.task.inputs import MergedBatch, SideRecords
 from goowe.task.settings import TaskSettings
 from goowe.task.task import Task
 from tests.evaluation.test_evaluate import evaluate
-from tests.task.driver import NOW, Record, decoder, raw
+from tests.task.driver import Record, decoder, raw
 
 ROWS, HALF = 1600, 800
+LIVE = 1_750_000_000_000  # Kafka stamps the records after their own times.
 ROLES = ["--target", "label", "--key-column", "id", "--time-column", "time", "--drop", "ssn"]
 LATE = ["--label-time-column", "known", "--due-column", "due", "--join-window", "30d"]
 
@@ -53,7 +54,7 @@ def live_step(task, rows, cut):
     ]
     records = [
         Record(
-            side, value["id"].encode(), json.dumps(value, default=datetime.isoformat).encode(), NOW + place
+            side, value["id"].encode(), json.dumps(value, default=datetime.isoformat).encode(), LIVE + place
         )
         for place, (_, side, value) in enumerate(sorted(features + labels, key=lambda each: each[:2]))
     ]

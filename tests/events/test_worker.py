@@ -7,7 +7,7 @@ import sys
 import pyarrow.parquet as pq
 import pytest
 
-from tests.worker.harness import Process, catch_up, counts, read, wait_for
+from tests.worker.harness import FEWER_COMMITS, Process, catch_up, counts, read, wait_for
 
 TIMES = ["--target", "label", "--time-column", "time", "--label-time-column", "label_time"]
 
@@ -19,7 +19,7 @@ def check(cluster, scores, source, window, rate):
     expected = pq.read_table(scores).to_pylist()
     with Process("replay", cluster, *source, "--rate", str(rate)) as replay:
         for share in 0.3, 0.7:
-            with Process("worker", cluster, *join, "--session-timeout", "3s") as worker:
+            with Process("worker", cluster, *join, "--session-timeout", "3s", *FEWER_COMMITS) as worker:
                 rows = share * len(expected)
                 wait_for(lambda rows=rows: counts(cluster).get("rows", 0) > rows, "some rows")
                 worker.end(signal.SIGKILL)

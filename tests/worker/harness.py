@@ -16,6 +16,8 @@ from goowe.operations.status import status
 from goowe.records.write import read_value
 
 PATIENCE = 240  # Seconds; the first worker may have to compile its kernels.
+# Under steady traffic a worker otherwise spends a whole core on small steps, and tests run side by side.
+FEWER_COMMITS = ("--commit-interval", "50ms")
 
 
 def command_line(command, cluster, *options):
@@ -75,10 +77,11 @@ class Process:
 
 
 def wait_for(condition, what, seconds=PATIENCE):
-    deadline = time.monotonic() + seconds
+    started = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"Waited {seconds} s in vain for {what}."
-        time.sleep(0.1)
+        waited = time.monotonic() - started
+        assert waited < seconds, f"Waited {seconds} s in vain for {what}."
+        time.sleep(min(0.1 + waited / 5, 0.5))  # To ask Kafka takes CPU from the worker that is awaited.
     return result
 
 
