@@ -16,7 +16,7 @@ from goowe.sandbox.broker import LocalCluster
 from tests.faults.checks import check_against_unbroken_run, check_counts, check_journal
 from tests.faults.faults import FAULTS, Site
 from tests.faults.feeds import HostileFeed, Recorder, ReplayFeed
-from tests.worker.harness import FEWER_COMMITS, catch_up
+from tests.worker.harness import catch_up
 
 OWN_TIMES = ("--time-field", "at", "--label-time-field", "at")
 DEFAULT_LABEL = ("--default-label", "false", "--join-window", "20s")
@@ -103,8 +103,7 @@ def _create_topics(cluster, setup):
 
 def _run_one(brokers, name, learner, faults, seed, ending):
     setup, cluster = SETUPS[name], Cluster(brokers.address, f"faults-{name}")
-    chance = random.Random(f"{seed} {name}")
-    options = ["--learner", learner or setup.learner, *FEWER_COMMITS, *setup.options]
+    chance, options = random.Random(f"{seed} {name}"), ["--learner", learner or setup.learner, *setup.options]
     if ending.is_set():
         return
     with Site.broker_lock:  # Three replicas need three brokers.
