@@ -66,7 +66,7 @@ def test_chosen_letters_go_back_whole_and_once_and_cut_ones_never(cluster):
 
 def test_a_run_that_dies_or_is_overtaken_repeats_nothing(cluster, monkeypatch):
     bury(cluster, *(("features", number % 2, number, "Why.", b"%d" % number) for number in range(9)))
-    monkeypatch.setattr(ranges, "_POLL_RECORDS", 2)
+    monkeypatch.setattr(ranges, "_POLL_RECORDS", 1)
     fence = redrive.fence
 
     class Overtaken:

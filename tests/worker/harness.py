@@ -14,6 +14,7 @@ from goowe.kafka.schemas import Schemas
 from goowe.kafka.topics import end_offsets, partition_counts, partitions_of
 from goowe.operations.status import status
 from goowe.records.write import read_value
+from tests.worker.forking import Forked
 
 PATIENCE = 240  # Seconds; the first worker may have to compile its kernels.
 # Under steady traffic a worker otherwise spends a whole core on small steps, and tests run side by side.
@@ -27,19 +28,20 @@ def command_line(command, cluster, *options):
     return [sys.executable, "-m", "goowe", *command.split(), *place, *map(str, options)]
 
 
+def _start(words, output, errors):
+    if words[1:3] == ["-m", "goowe"]:
+        return Forked(words[3:], output.name, errors.name)
+    return subprocess.Popen(words, stdout=output, stderr=errors, start_new_session=True)
+
+
 def goowe(command, cluster, *options, fails=False):
     """Run a command to its end. Returns its standard output, or the error if it is meant to fail."""
-    done = subprocess.run(
-        command_line(command, cluster, *options),
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE,
-        start_new_session=True,
-    )
-    assert (done.returncode != 0) == fails, done.stderr
-    assert "Traceback" not in done.stderr, done.stderr
-    return done.stderr if fails else done.stdout
+    with tempfile.NamedTemporaryFile("r") as output, tempfile.NamedTemporaryFile("r") as errors:
+        status = _start(command_line(command, cluster, *options), output, errors).wait(PATIENCE)
+        printed, log = output.read(), errors.read()
+    assert (status != 0) == fails, log
+    assert "Traceback" not in log, log
+    return log if fails else printed
 
 
 def catch_up(cluster, *options, fails=False):
@@ -51,12 +53,7 @@ class Process:
 
     def __init__(self, command, cluster, *options):
         self._log = tempfile.NamedTemporaryFile("w+")  # noqa: SIM115
-        self.process = subprocess.Popen(
-            command_line(command, cluster, *options),
-            stdout=self._log,
-            stderr=self._log,
-            start_new_session=True,
-        )
+        self.process = _start(command_line(command, cluster, *options), self._log, self._log)
 
     @property
     def log(self):
