@@ -70,7 +70,7 @@ _read = lru_cache(maxsize=1)(Stream.read)
 class Backlog(NamedTuple):
     inputs: Cluster
     rows: int
-    labels: list[str]  # Of the first rows at least, whose keys are their numbers.
+    labels: list[str]  # Of the first rows at least, whose keys end in their numbers.
     json_fields: list[str]
 
 
@@ -163,8 +163,9 @@ class Bench:
     def _accuracy(self, cluster: Cluster, labels: list[str]) -> float:
         with Reader(cluster, [cluster.topic("predictions")]) as reader:
             records = list(islice(chain.from_iterable(reader.to_end()), SCORED_ROWS))
-        said = zip(records, decoded(records, Schemas(cluster)), strict=True)
-        return float(np.mean([each["label"] == labels[int(record.key() or b"")] for record, each in said]))
+        rows = [int((record.key() or b"").rpartition(b"-")[2]) for record in records]
+        said = zip(rows, decoded(records, Schemas(cluster)), strict=True)
+        return float(np.mean([each["label"] == labels[row] for row, each in said]))
 
     @contextmanager
     def _running(self, command: list[str]) -> Iterator[stopwatch.Check]:
