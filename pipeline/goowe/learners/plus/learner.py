@@ -41,7 +41,7 @@ class GoowePlus(StoppingLearner):
         mute: str = "",
         seed: int = 1,
         member_kinds: str = "+".join(KINDS),
-        history_mb: float = 256.0,
+        history_mb: float = 192.0,
         rescore: bool = True,
     ) -> None:
         """`memory_mb` is for the trees. Kinds are joined by "+"; scores of those in `mute` are ignored.
