@@ -1,6 +1,7 @@
 """What the broker knows of our consumer group, and our proof of belonging to it."""
 
 import struct
+import time
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
@@ -18,6 +19,12 @@ from goowe.errors import GooweError
 from goowe.kafka.settings import Cluster
 from goowe.kafka.topics import Partition
 
+# As while a new cluster creates its topic of offsets.
+_COORDINATOR_AWAY = (
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.NOT_COORDINATOR,
+)
 _SECONDS = 10
 
 
@@ -50,12 +57,16 @@ def check_metadata_format(cluster: Cluster) -> None:
 
 def describe_group(admin: AdminClient, group: str) -> Any:
     """The group's description, or None if it does not exist."""
-    try:
-        return admin.describe_consumer_groups([group], request_timeout=_SECONDS)[group].result()
-    except KafkaException as error:
-        if error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
-            return None
-        raise
+    deadline = time.monotonic() + _SECONDS
+    while True:
+        try:
+            return admin.describe_consumer_groups([group], request_timeout=_SECONDS)[group].result()
+        except KafkaException as error:
+            if error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
+                return None
+            if error.args[0].code() not in _COORDINATOR_AWAY or time.monotonic() > deadline:
+                raise
+        time.sleep(0.1)
 
 
 def owners(description: Any) -> dict[int, Any]:
