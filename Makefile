@@ -3,20 +3,25 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 py
 	$(shell $(name) -c 'import sys; sys.version_info >= (3, 11) and print("$(name)")' 2>/dev/null)))
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --quiet
-PYTEST := $(BIN)/python -m pytest --dist loadfile --no-loadscope-reorder
 # These run a second time with bounds on every kernel's memory.
 CHECKED_TESTS := tests/learners/test_invariants.py tests/events/test_guarantees.py \
 	tests/records/test_json.py tests/records/test_avro.py tests/records/test_fuzz.py
 
-.PHONY: demo test lint install clean
+.PHONY: demo test test-plain test-checked lint install clean
 
 demo: .venv/installed
 	$(BIN)/goowe demo $(ARGS)
 
 test: .venv/installed-for-tests
 	$(BIN)/python -m tests.warm_up
-	$(PYTEST) --numprocesses 3 $(ARGS)
-	GOOWE_CHECKED=1 NUMBA_OPT=1 $(PYTEST) --numprocesses 2 --quiet --capture=sys $(CHECKED_TESTS)
+	$(MAKE) --no-print-directory --jobs 2 test-plain test-checked
+
+test-plain:
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# It takes the CPU that the others leave while they wait on Kafka.
+test-checked:
+	GOOWE_CHECKED=1 NUMBA_OPT=1 nice $(BIN)/python -m pytest --quiet --capture=sys $(CHECKED_TESTS)
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check

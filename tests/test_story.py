@@ -282,10 +282,13 @@ def test_a_team_learns_fraud_from_its_payments_and_chargebacks(
     terminal.run("export", "--name", live, "--output", "live.goowe", "--trees", "trees.json")
     model = Classifier.load(tmp_path / "live.goowe")
     assert model.features == ["amount", "card.country", "card.present", "merchant.category", "device"]
-    team.pay(1, with_device=True, paid_at=team.sent[0].record["paid_at"])
+    old_time = {"paid_at": team.sent[0].record["paid_at"]}
+    team.pay(1, with_device=True, **old_time)
     served = team.predictions(f"{live}.predictions", 4000)[4000]
     assert served["learned"] == total["learned"]
-    assert model.predict_proba_one(team.sent[4000].record) == pytest.approx(served["probabilities"], rel=1e-9)
+    assert model.predict_proba_one(team.sent[4000].record | old_time) == pytest.approx(
+        served["probabilities"], rel=1e-9
+    )
     trees = json.loads((tmp_path / "trees.json").read_text())["trees"]
     assert any(node.get("feature") == "device" for tree in trees for node in tree["nodes"])
 

@@ -6,6 +6,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from unittest import mock
 
+from goowe.sandbox.artifacts import kafka_classpath
+
 
 def learners():
     from goowe.cli.compiling import compile_learner
@@ -35,5 +37,7 @@ if __name__ == "__main__":
     for source in "pipeline", "replay":
         compileall.compile_dir(Path(__file__).parents[1] / source, quiet=1)
     with ProcessPoolExecutor(2, initializer=gc.disable) as pool:
-        for job in [pool.submit(job) for job in (learners, worker, raw_events)]:
+        jobs = [pool.submit(job) for job in (learners, worker, raw_events)]
+        kafka_classpath()  # The download, meanwhile.
+        for job in jobs:
             job.result()

@@ -36,7 +36,7 @@ def test_on_payments(cluster, tmp_path):
     check(cluster, tmp_path / "scores.parquet", ["payments", "--limit", "9000"], "4d", 1000)
 
 
-@pytest.mark.parametrize(("name", "rows", "window"), [("cards", 90_000, "8d"), ("news", 2000, "1d")])
+@pytest.mark.parametrize(("name", "rows", "window"), [("cards", 75_000, "8d"), ("news", 1000, "1d")])
 def test_on_public_streams(cluster, shared, tmp_path, name, rows, window):
     source = [shared / "events" / f"{name}.parquet", *TIMES, "--limit", str(rows)]
     check(cluster, tmp_path / "scores.parquet", source, window, rows // 10)

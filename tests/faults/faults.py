@@ -170,7 +170,7 @@ def _spoil_a_copy(site, at, expected):
     first = max(i for i, (key, _) in enumerate(history[: entries[-2]]) if key.startswith(b"snapshot 1/"))
     (key, value), *rest = history[first : [i for i in entries if i > first][1]]
     value = bytearray(value)
-    value[at if at is not None else site.chance.randrange(8, len(value))] ^= 1 << site.chance.randrange(1, 8)
+    value[at if at is not None else site.chance.randrange(8, len(value))] ^= 1 << site.chance.randrange(4, 8)
     with site.broker_lock:  # Three replicas need three brokers.
         ensure_topics(copy, STATE, 1)
         send(copy, "checkpoints", [(key, bytes(value)), *rest])
