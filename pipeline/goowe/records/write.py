@@ -2,12 +2,12 @@
 
 import re
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib import resources
 from io import BytesIO
-from itertools import pairwise, repeat
-from typing import TYPE_CHECKING, Any
+from itertools import repeat
+from typing import Any
 
 import fastavro
 import numpy as np
@@ -23,16 +23,12 @@ from goowe.records.cells import SPAN_MASK, TEXT, Bytes, Longs, binary_array
 from goowe.records.options import STEP_FIELD
 from goowe.records.read import read_value, read_values
 
-if TYPE_CHECKING:
-    from goowe.learners.base import WeightLog
-
 __all__ = [
     "Writer",
     "load_schema",
     "read_value",
     "read_values",
     "schema_of_features",
-    "write_weights",
 ]
 
 _OWN_NAME = "goowe.name"
@@ -174,16 +170,3 @@ def _json_values(records: Iterable[Mapping[str, Any]]) -> list[bytes]:
 
 def split_values(offsets: Longs, out: Bytes) -> list[bytes]:
     return binary_array(offsets, out).to_numpy(zero_copy_only=False).tolist()
-
-
-def write_weights(writer: Writer, log: "WeightLog", kinds: Sequence[str], partition: int) -> list[bytes]:
-    """A value for each report in the log."""
-    columns = log.member.tolist(), log.kind.tolist(), log.age.tolist(), log.weight.tolist()
-    members = [
-        {"id": member, "kind": kinds[kind], "age": age, "weight": weight}
-        for member, kind, age, weight in zip(*columns, strict=True)
-    ]
-    return writer.write_dicts(
-        {"partition": partition, "learned": learned, "members": members[start:stop]}
-        for learned, (start, stop) in zip(log.learned.tolist(), pairwise(log.starts.tolist()), strict=False)
-    )
