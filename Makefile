@@ -1,6 +1,7 @@
-# Each target does all its own set-up in .venv, and needs only Python 3.11 or later.
-PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 python3.11 python,\
-	$(shell $(name) -c 'import sys; sys.version_info >= (3, 11) and print("$(name)")' 2>/dev/null)))
+# Each target does all its own set-up in .venv, and needs only Python 3.14.
+# A later one comes second, as orjson has no wheel for it yet.
+PYTHON ?= $(firstword $(foreach name,python3.14 python3 python,\
+	$(shell $(name) -c 'import sys; sys.version_info >= (3, 14) and print("$(name)")' 2>/dev/null)))
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --quiet
 # These run a second time with bounds on every kernel's memory.
@@ -35,7 +36,7 @@ clean:
 	rm -rf .venv build dist *.egg-info
 
 $(BIN)/pip:
-	$(if $(PYTHON),,$(error goowe needs Python 3.11 or later: name it with `make PYTHON=/path/to/python`))
+	$(if $(PYTHON),,$(error goowe needs Python 3.14: name it with `make PYTHON=/path/to/python`))
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/pip

@@ -56,7 +56,7 @@ class Run(NamedTuple):
     labels: NDArray[np.int32]
     megabytes: float
 
-    def after(self, row: int) -> "Run":
+    def after(self, row: int) -> Run:
         return Run(self.probabilities[row + 1 :], self.labels[row + 1 :], self.megabytes)
 
     @property

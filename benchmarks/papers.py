@@ -33,7 +33,7 @@ class Table(NamedTuple):
     def column(self, learner: str) -> np.ndarray:
         return self.values[:, self.learners.index(learner)]
 
-    def printed(self, number: str) -> "Table":
+    def printed(self, number: str) -> Table:
         table = printed_table(number)
         return self._replace(
             values=np.array([[table[s][name] for name in self.learners] for s in self.streams])

@@ -31,7 +31,7 @@ def _folder_for(names: Sequence[str]) -> Path:
 
 def _program(name: str) -> str:
     return shutil.which(name) or sys.exit(
-        f"The Java peers need a JDK and Maven, and {name} is not on the PATH."
+        f"The Java peers need JDK 25 and Maven 3.10, and {name} is not on the PATH."
     )
 
 
@@ -67,7 +67,7 @@ def python_with(*requirements: str) -> str:
 class Peer:
     """A process that answers each line of tab-separated words with a line of JSON."""
 
-    def __init__(self, process: "subprocess.Popen[str]") -> None:
+    def __init__(self, process: subprocess.Popen[str]) -> None:
         self._process = process
 
     def ask(self, *words: object) -> Any:

@@ -26,7 +26,7 @@ class Stream:
     timed: bool  # Whether each row has its time in the field `time`.
 
     @classmethod
-    def read(cls, path: str, limit: int | None = None, burst: int = 1, random_keys: bool = False) -> "Stream":
+    def read(cls, path: str, limit: int | None = None, burst: int = 1, random_keys: bool = False) -> Stream:
         """Times are the columns `time` and `label_time`. Without those, `burst` rows share a millisecond."""
         now = time.time_ns() // 1_000_000
         if timed := path.endswith(".parquet") and "label_time" in pq.read_schema(path).names:

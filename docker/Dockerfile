@@ -2,7 +2,7 @@
 ARG KERNELS=portable
 
 # With KERNELS=host, kernels are compiled for the machine that builds the image, whichever CPU it has.
-FROM python:3.11-slim-bookworm AS host
+FROM python:3.14-slim AS host
 
 # Else they are compiled for one kind of CPU, so that they load on any such host and give the same bits there.
 # On Arm, pass --build-arg CPU=generic.

@@ -60,16 +60,16 @@ class Rows:
     def _parts(self) -> list[Any]:
         return [self.features, self.labels, self.keys, self.times, self.label_times, self.due]
 
-    def slice(self, start: int, stop: int) -> "Rows":
+    def slice(self, start: int, stop: int) -> Rows:
         parts: list[Any] = [None if part is None else part[start:stop] for part in self._parts()]
         return Rows(*parts)
 
-    def take(self, positions: Integers) -> "Rows":
+    def take(self, positions: Integers) -> Rows:
         parts: list[Any] = [None if part is None else part.take(positions) for part in self._parts()]
         return Rows(*parts)
 
     @staticmethod
-    def concatenate(batches: Sequence["Rows"]) -> "Rows":
+    def concatenate(batches: Sequence[Rows]) -> Rows:
         """Batches as one, with the columns of all. It has keys or times only if they all have."""
         if len(batches) == 1:
             return batches[0]
@@ -83,7 +83,7 @@ class Rows:
         ]
         return Rows(*parts)
 
-    def widened(self, schema: pa.Schema) -> "Rows":
+    def widened(self, schema: pa.Schema) -> Rows:
         """The same rows with the columns of `schema`; those that they lack are missing."""
         own = dict(zip(self.features.schema.names, self.features.columns, strict=True))
         columns = [

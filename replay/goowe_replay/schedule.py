@@ -43,7 +43,7 @@ class Round:
     label_times: Integers | None
     label_after: Integers
 
-    def slice(self, start: int, stop: int) -> "Round":
+    def slice(self, start: int, stop: int) -> Round:
         """The rows from `start` to `stop` of this round, and the labels that follow them."""
         first, last = np.searchsorted(
             self.label_after, self.row_numbers[0] + np.array([start, stop])
@@ -69,7 +69,7 @@ class LabelDelay:
     is_time: bool = False  # Then `amount` is in milliseconds.
 
     @classmethod
-    def of(cls, delay: "int | timedelta | LabelDelay") -> "LabelDelay":
+    def of(cls, delay: int | timedelta | LabelDelay) -> LabelDelay:
         if isinstance(delay, timedelta):
             return cls(delay // timedelta(milliseconds=1), True)
         return delay if isinstance(delay, LabelDelay) else cls(delay)

@@ -33,7 +33,7 @@ class _Survey:
     rows: int
 
     @classmethod
-    def of(cls, source: Source) -> "_Survey":
+    def of(cls, source: Source) -> _Survey:
         schema = pa.schema([])
         values: dict[str, dict[str, None] | None] = {"": dict.fromkeys(source.classes)}
         count, with_numbers = 0, set()

@@ -94,7 +94,7 @@ class Catalogue:
         return CATALOGUE.write(asdict(self))
 
     @classmethod
-    def read(cls, store: Checkpoints) -> "Catalogue":
+    def read(cls, store: Checkpoints) -> Catalogue:
         if (stored := store.last("versions", KEY)) is None:
             return cls()
         record = CATALOGUE.read(stored.sealed)

@@ -23,7 +23,7 @@ class Layout:
         return self.inputs != self.sources
 
     @property
-    def uncopied(self) -> "Layout":
+    def uncopied(self) -> Layout:
         """As the copier reads: all partitions of the sources."""
         return Layout(self.sources, self.sources)
 

@@ -49,7 +49,7 @@ class Skip:
     _ends: Offsets = field(default_factory=dict)
 
     @classmethod
-    def plan(cls, cluster: Cluster, to: Mapping[Partition, int]) -> "Skip":
+    def plan(cls, cluster: Cluster, to: Mapping[Partition, int]) -> Skip:
         skip, budget = cls(cluster, cluster.admin(), to), Budget()
         with cluster.doing(f"read the checkpoints of {cluster.name}"):
             skip._ends = skip._ends_while_stopped()

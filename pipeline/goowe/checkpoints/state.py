@@ -75,7 +75,7 @@ class TaskState:
         return SNAPSHOT.write(arrays | {"place": json_array(place)})
 
     @classmethod
-    def placed(cls, task: Task, arrays: Arrays, layout: Layout, number: int, offset: int) -> "TaskState":
+    def placed(cls, task: Task, arrays: Arrays, layout: Layout, number: int, offset: int) -> TaskState:
         """The task, at the place that a snapshot's arrays give."""
         place = from_json_array(arrays["place"])
         where = dict(place["topic_ids"]), tuple(place["position"]), offset, place["segment_offsets"]

@@ -49,7 +49,7 @@ class Entry:
         summary: dict[str, Any],
         step: MergedBatch | None = None,
         digest: int = 0,
-    ) -> "Entry":
+    ) -> Entry:
         order = unread = np.empty(0, np.bool_)
         partitions = NO_RECORDS.partitions
         if step is not None:
@@ -78,7 +78,7 @@ class Entry:
         return chunks(_JOURNAL, JOURNAL_ENTRY.write(fields), size_limit)
 
     @classmethod
-    def from_value(cls, value: bytes) -> "Entry":
+    def from_value(cls, value: bytes) -> Entry:
         fields = JOURNAL_ENTRY.read(value)
         order, unread = (_unpack_bits(fields[name], fields["records"]) for name in ("order", "unread"))
         start, end = tuple(fields["start"]), tuple(fields["end"])

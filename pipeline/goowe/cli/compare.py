@@ -52,7 +52,7 @@ def command(
     study: str | None,
     data: Path | None,
     seeds: int,
-    label_delay: "int | LabelDelay",
+    label_delay: int | LabelDelay,
     jobs: int | None,
     output: Path,
     source_settings: dict[str, Any],
@@ -88,7 +88,7 @@ def _own_study(
     seeds: tuple[int, ...],
     limit: int | None,
     for_files: dict[str, Any],
-) -> "Study":
+) -> Study:
     from goowe.evaluation.study import Entrant, Section, Stream, Study
     from goowe_replay.sources import is_file
 
@@ -112,7 +112,7 @@ def _own_study(
 
 
 @contextmanager
-def _progress() -> Iterator[Callable[["Standing"], None]]:
+def _progress() -> Iterator[Callable[[Standing], None]]:
     """A bar in a terminal, and elsewhere a line whenever runs finish."""
     from rich.console import Console
     from rich.progress import Progress, TimeElapsedColumn
@@ -122,7 +122,7 @@ def _progress() -> Iterator[Callable[["Standing"], None]]:
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         job = bar.add_task("Opening the streams", total=None)
 
-        def show(standing: "Standing") -> None:
+        def show(standing: Standing) -> None:
             nonlocal logged
             text = f"{standing.runs_done} of {standing.runs} runs, {standing.rows:,} rows"
             bar.update(job, completed=standing.runs_done, total=standing.runs, description=text)
@@ -133,7 +133,7 @@ def _progress() -> Iterator[Callable[["Standing"], None]]:
         yield show
 
 
-def _print_accuracy(study: "Study", results: "Results") -> None:
+def _print_accuracy(study: Study, results: Results) -> None:
     from goowe.evaluation.survey import printable
     from goowe.evaluation.tables import mean_scores, remarks
 
@@ -147,7 +147,7 @@ def _print_accuracy(study: "Study", results: "Results") -> None:
         labels = "labels at their own times" if own_times else f"label delay {study.label_delay}"
         click.echo(f"{section.title}, accuracy (%), {labels}")
         for name, *cells in rows:
-            click.echo("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]))
+            click.echo("  ".join([name.ljust(first), *map(str.rjust, cells, widths, strict=False)]))
         for remark in remarks(study, section, results):
             click.echo(printable(remark, len(remark)))
         click.echo()

@@ -35,7 +35,7 @@ def command(
     learner: str | None,
     learner_settings: dict[str, Any],
     source_settings: dict[str, Any],
-    label_delay: "int | LabelDelay",
+    label_delay: int | LabelDelay,
     label_fraction: float,
     predictions: IO[str] | None,
     scores: Path | None,
@@ -103,7 +103,7 @@ def _check_writable(path: Path, sources: tuple[str, ...]) -> None:
         raise GooweError(f"Cannot write {path}: it is the file that is being read.")
 
 
-def _shown(evaluation: "Evaluation", steps: Iterator["Progress"], rows: int | None) -> Iterator["Progress"]:
+def _shown(evaluation: Evaluation, steps: Iterator[Progress], rows: int | None) -> Iterator[Progress]:
     if not click.get_text_stream("stderr").isatty():
         yield from steps
         return

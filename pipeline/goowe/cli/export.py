@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @click.option("--at-snapshot", is_flag=True, help="Leave out what was learned after the last snapshot.")
 @version_options
 def command(
-    cluster: "Cluster",
+    cluster: Cluster,
     output: Path | None,
     trees: IO[str] | None,
     partition: int | None,

@@ -34,7 +34,7 @@ def command() -> None:
 @cluster_options
 @_partition
 @click.option("--json", "as_json", is_flag=True, help="Print them as a JSON list.")
-def list_(cluster: "Cluster", partition: int | None, as_json: bool) -> None:
+def list_(cluster: Cluster, partition: int | None, as_json: bool) -> None:
     """Show the versions that are kept, each with its quality over the 1,000 labels before it."""
     import json
 
@@ -65,7 +65,7 @@ def list_(cluster: "Cluster", partition: int | None, as_json: bool) -> None:
         )
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for *cells, reason in lines:
-        click.echo("  ".join([*map(str.rjust, cells, widths), reason]))
+        click.echo("  ".join([*map(str.rjust, cells, widths, strict=False), reason]))
 
 
 @command.command()
@@ -74,7 +74,7 @@ def list_(cluster: "Cluster", partition: int | None, as_json: bool) -> None:
 @click.option("--undo", is_flag=True, help="The model as it was before the last rollback, load or change.")
 @_partition
 @_yes
-def rollback(cluster: "Cluster", partition: int | None, yes: bool, **choice: Any) -> None:
+def rollback(cluster: Cluster, partition: int | None, yes: bool, **choice: Any) -> None:
     """Go back to a past version. Pending rows stay, and nothing is predicted twice."""
     from dataclasses import replace
 
@@ -104,7 +104,7 @@ def rollback(cluster: "Cluster", partition: int | None, yes: bool, **choice: Any
 @command.command()
 @cluster_options
 @_partition
-def pause(cluster: "Cluster", partition: int | None) -> None:
+def pause(cluster: Cluster, partition: int | None) -> None:
     """Stop learning. Rows are still predicted, and labels are still joined and scored."""
     _give_all(cluster, partition, "pause")
 
@@ -112,7 +112,7 @@ def pause(cluster: "Cluster", partition: int | None) -> None:
 @command.command()
 @cluster_options
 @_partition
-def resume(cluster: "Cluster", partition: int | None) -> None:
+def resume(cluster: Cluster, partition: int | None) -> None:
     """Learn again, from the next label on."""
     _give_all(cluster, partition, "resume")
 
@@ -122,7 +122,7 @@ def resume(cluster: "Cluster", partition: int | None) -> None:
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @_partition
 @click.option("--yes", "-y", is_flag=True, help="Load it even if it shares no field with the live model.")
-def load(cluster: "Cluster", file: Path, partition: int | None, yes: bool) -> None:
+def load(cluster: Cluster, file: Path, partition: int | None, yes: bool) -> None:
     """Put a saved model in the live one's place. Pending rows stay, and the live one becomes a version."""
     from goowe.operations.export import model_to_load
 
@@ -142,7 +142,7 @@ def load(cluster: "Cluster", file: Path, partition: int | None, yes: bool) -> No
     help="The learner's mute, memory_mb or history_mb. May be repeated.",
 )
 @_partition
-def set_(cluster: "Cluster", partition: int | None, settings: dict[str, Any], **lists: Any) -> None:
+def set_(cluster: Cluster, partition: int | None, settings: dict[str, Any], **lists: Any) -> None:
     """Drop fields, declare their kinds, mute members or change a memory budget, and keep the model."""
     from goowe.model.changes import CHANGEABLE
 
@@ -156,7 +156,7 @@ def set_(cluster: "Cluster", partition: int | None, settings: dict[str, Any], **
     _give_all(cluster, partition, "set", changes)
 
 
-def _give_all(cluster: "Cluster", partition: int | None, *order: Any) -> None:
+def _give_all(cluster: Cluster, partition: int | None, *order: Any) -> None:
     from goowe.checkpoints.orders import Order
     from goowe.operations.orders import Models
 
@@ -164,7 +164,7 @@ def _give_all(cluster: "Cluster", partition: int | None, *order: Any) -> None:
     _give(models, dict.fromkeys(models.entries, Order(*order)))
 
 
-def _give(models: "Models", orders: dict[int, "Order"]) -> None:
+def _give(models: Models, orders: dict[int, Order]) -> None:
     import logging
 
     from goowe.worker.unattended import take_orders

@@ -42,7 +42,7 @@ class _Moment(click.ParamType):
 @click.option("--dry-run", is_flag=True, help="Count them, and send nothing.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 def command(
-    cluster: "Cluster",
+    cluster: Cluster,
     cause: tuple[str, ...],
     topic: tuple[str, ...],
     since: int | None,
@@ -64,7 +64,7 @@ def command(
     _show(redrive.carry_out(), "Sent")
 
 
-def _show(outcome: "Outcome", verb: str, err: bool = False) -> None:
+def _show(outcome: Outcome, verb: str, err: bool = False) -> None:
     lines = [f"{verb} {count:,} dead letter(s) back to {topic}." for topic, count in outcome.sent.items()]
     lines += [f"{count:,} stay, as {reason}." for reason, count in outcome.left.items()]
     click.echo("\n".join(lines) or "No dead letter matches.", err=err)

@@ -40,7 +40,7 @@ _POSITIVE = click.FloatRange(0, 1e15, min_open=True)
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 def command(
     source: tuple[str, ...],
-    cluster: "Cluster",
+    cluster: Cluster,
     source_settings: dict[str, Any],
     rate: float | None,
     speed: float | None,

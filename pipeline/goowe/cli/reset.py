@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @cluster_options
 @click.option("--inputs", is_flag=True, help="Delete the features and labels too, if replay wrote them all.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
-def command(cluster: "Cluster", inputs: bool, yes: bool) -> None:
+def command(cluster: Cluster, inputs: bool, yes: bool) -> None:
     """Delete a pipeline's models and outputs, so that its next worker starts afresh."""
     from goowe.operations.reset import Reset
 

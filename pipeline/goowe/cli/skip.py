@@ -31,7 +31,7 @@ def _offsets(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> d
     help="Also pass over the records before this offset.",
 )
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
-def command(cluster: "Cluster", to: dict[tuple[str, int], int], yes: bool) -> None:
+def command(cluster: Cluster, to: dict[tuple[str, int], int], yes: bool) -> None:
     """Get a stopped pipeline past lost inputs or a damaged checkpoint, with its model and pending rows."""
     from goowe.checkpoints.skip import Skip
 

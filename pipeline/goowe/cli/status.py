@@ -43,7 +43,7 @@ _MEASURES = {
 @click.option("--against-predictions-topic", metavar="TOPIC", help="If that one has a --predictions-topic.")
 @click.option("--json", "as_json", is_flag=True, help="Print everything as one JSON object.")
 def command(
-    cluster: "Cluster", against: str | None, against_predictions_topic: str | None, as_json: bool
+    cluster: Cluster, against: str | None, against_predictions_topic: str | None, as_json: bool
 ) -> None:
     """Show each model's owner, lag, quality and pending rows, the dead letters, and what needs attention."""
     import json

@@ -26,7 +26,7 @@ _QUIET_SECONDS = 1
 @cluster_options
 @click.option("--from-beginning", is_flag=True, help="Start at the oldest record, not the next one.")
 @click.option("--exit-at-end", is_flag=True, help="Print all that the topic holds now, and stop.")
-def command(kind: str, cluster: "Cluster", from_beginning: bool, exit_at_end: bool) -> None:
+def command(kind: str, cluster: Cluster, from_beginning: bool, exit_at_end: bool) -> None:
     """Print a topic's committed records, one JSON object a line."""
     from goowe.kafka.reading import Reader
 
@@ -47,7 +47,7 @@ def command(kind: str, cluster: "Cluster", from_beginning: bool, exit_at_end: bo
                 output.flush()
 
 
-def _follow(reader: "Reader", topic: str, from_beginning: bool) -> Iterator[list[Any]]:
+def _follow(reader: Reader, topic: str, from_beginning: bool) -> Iterator[list[Any]]:
     hint = "" if from_beginning else " --from-beginning shows the earlier records."
     said = None
     while True:

@@ -48,7 +48,7 @@ version_options = bundle(
 
 def chosen_point(
     to: float | None, learned: int | None, version: int | None, undo: bool = False
-) -> "Point | None":
+) -> Point | None:
     from goowe.operations.versions import Point
 
     if (given := undo + sum(each is not None for each in (to, learned, version))) > 1:

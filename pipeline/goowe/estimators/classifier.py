@@ -115,7 +115,7 @@ class Classifier:
     def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
         try:
             code = self._codes[type(y), y]
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             self.partial_fit([x], [y])
             if len(self._codes) < 4 * MAX_CLASSES:
                 self._codes[type(y), y] = self._model.code_of(same_class(class_name(y), self._model.labels))

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +24,7 @@ class MixedTable(list[dict[str, Any]]):
     """The rows of a table that has columns of mixed types, which Arrow cannot hold."""
 
 
-Table: TypeAlias = pa.Table | list[Any]
+type Table = pa.Table | list[Any]
 
 
 def is_frame(rows: Any) -> bool:
@@ -64,7 +64,7 @@ def _from_columns(names: list[str], columns: list[Any]) -> Table:
         raise InputError("The columns of X differ in length.")
     try:
         return pa.table([pa.array(column, from_pandas=True) for column in columns], names=names)
-    except (pa.ArrowException, OverflowError, TypeError):
+    except pa.ArrowException, OverflowError, TypeError:
         cells = zip(*map(_marked, columns), strict=True)
         return MixedTable(dict(zip(names, row, strict=True)) for row in cells)
 

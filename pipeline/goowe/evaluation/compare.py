@@ -25,7 +25,7 @@ from goowe.task.warmup import warm_up
 _LARGEST_GROUP = 12
 
 Group = list[Run]
-Finished = Generator[tuple[Group, list[Result]], None, None]
+Finished = Generator[tuple[Group, list[Result]]]
 
 
 class Standing(NamedTuple):

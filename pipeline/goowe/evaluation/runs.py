@@ -113,7 +113,7 @@ class Store:
     def load(self, run: Run) -> Result | None:
         try:
             result: Result = json.loads((self._folder / f"{run.key}.json").read_bytes())
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             return None
         return result if result.get("conditions") == self._conditions(run) else None
 

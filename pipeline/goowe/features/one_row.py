@@ -97,10 +97,10 @@ class RowEncoder:
             return None
         values, columns = tuple(record.values()), self._columns
         # A row is usually predicted and then learned, and need not be read twice.
-        is_read = len(values) == len(self._values) and all(map(is_, values, self._values))
+        is_read = len(values) == len(self._values) and all(map(is_, values, self._values))  # noqa: B912
         if not is_read:
             try:
-                cells = b"".join(map(call, map(_PACKERS.__getitem__, map(type, values)), values))
+                cells = b"".join(map(call, map(_PACKERS.__getitem__, map(type, values)), values))  # noqa: B912
             except OverflowError:
                 return None
             except KeyError:

@@ -56,7 +56,7 @@ class Endpoint:
                 if status == HTTPStatus.OK:
                     return [Answer(*(each[name] for name in names)) for each in parsed]
                 cause = parsed["error"]
-            except (ValueError, LookupError, TypeError):
+            except ValueError, LookupError, TypeError:
                 cause = " ".join(said[:200].decode(errors="replace").split())
             if status not in _PASSING or time.monotonic() + _RETRY_SECONDS > deadline:
                 raise GooweError(f"No prediction from {self._url.hostname}, port {self._url.port}: {cause}")

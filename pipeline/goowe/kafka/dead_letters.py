@@ -57,7 +57,7 @@ class Refused(NamedTuple):
         return key, value, [*kept, *ours, (_PREFIX + "cut", cut.encode())]
 
     @classmethod
-    def from_message(cls, message: Message) -> "Refused":
+    def from_message(cls, message: Message) -> Refused:
         headers = headers_of(message)
         named = dict(headers)
         cause, topic, cut, *place = (

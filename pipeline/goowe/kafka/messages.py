@@ -21,7 +21,7 @@ def headers_of(message: Message) -> Headers:
     """`message.headers()`, with `UNREADABLE_NAME` for each name that is not UTF-8."""
     try:
         pairs: Any = _checked_headers(message)
-    except (SystemError, UnicodeDecodeError):
+    except SystemError, UnicodeDecodeError:
         # confluent-kafka keeps a list in which such a name is a null pointer. To touch it would crash the
         # process, and only the collector's view of a tuple passes over it.
         broken: Any = message.headers()

@@ -166,9 +166,7 @@ def _raw_records(messages: Sequence[Message], partition: int) -> RawRecords:
     )
 
 
-def read_range(
-    cluster: Cluster, topic: str, partition: int, start: int, end: int
-) -> Generator[RawRecords, None, None]:
+def read_range(cluster: Cluster, topic: str, partition: int, start: int, end: int) -> Generator[RawRecords]:
     """The committed records from `start` up to `end` that the partition still holds."""
     if start < end:
         with BufferedReader(cluster, {(topic, partition): start}, exact=False) as reader:

@@ -93,7 +93,7 @@ class Registry:
             types = [json.loads(each) for each in texts.values()]
             named = {_full_name(each): each for group in types for each in _branches(group) if "name" in each}
             return RegisteredSchema(json.dumps(_inline(json.loads(text), named, "")))
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        except ValueError, LookupError, TypeError, AttributeError, RecursionError:
             raise BadRecord("The record's schema, or one that it refers to, is not valid Avro.") from None
 
     def _referenced(self, schema: Schema, seen: set[str]) -> Iterator[tuple[str, str]]:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from confluent_kafka import Message, TopicPartition
 from confluent_kafka.admin import AdminClient
@@ -10,8 +10,6 @@ from confluent_kafka.admin import AdminClient
 from goowe.kafka.ranges import PartitionReader
 from goowe.kafka.settings import Cluster
 from goowe.kafka.topics import Partition, end_offsets, partition_counts, partitions_of, start_offsets
-
-Item = TypeVar("Item")
 
 _WORTH_A_SEEK = 2000  # Offsets.
 _LEAST_POINTS = 8  # Of a partition.
@@ -49,7 +47,7 @@ class _SeekingReader(PartitionReader):
         self._consumer.incremental_unassign([TopicPartition(*place)])
 
 
-class Sample(Generic[Item]):
+class Sample[Item]:
     """Only what `parse` makes of a record is kept, and a record is fetched once."""
 
     def __init__(

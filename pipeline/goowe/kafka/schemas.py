@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from cachetools import LRUCache, TTLCache
 from confluent_kafka.admin import AdminClient
@@ -32,7 +32,6 @@ from goowe.records.registered import RegisteredSchema
 if TYPE_CHECKING:
     from goowe.kafka.registry import Registry
 
-Answer = TypeVar("Answer")
 
 log = logging.getLogger(__name__)
 
@@ -112,7 +111,7 @@ class Schemas:
         return framing.single_object_prefix(schema_json)
 
     @cached_property
-    def _registry(self) -> "Registry":
+    def _registry(self) -> Registry:
         from goowe.kafka.registry import Registry
 
         return Registry(self._cluster)
@@ -122,7 +121,7 @@ class Schemas:
         return self._cluster.admin()
 
     def _from_registry(
-        self, key: Hashable, fetch: Callable[["Registry"], RegisteredSchema | None]
+        self, key: Hashable, fetch: Callable[[Registry], RegisteredSchema | None]
     ) -> RegisteredSchema | None:
         if not self._cluster.registry:
             self._warn_once("A record names its schema by a Schema Registry's id: give --registry URL.")
@@ -155,7 +154,7 @@ class Schemas:
             self._read_topics()
         self._refreshed = time.monotonic()
 
-    def _patiently(self, source: str, ask: Callable[[], Answer]) -> Answer:
+    def _patiently[Answer](self, source: str, ask: Callable[[], Answer]) -> Answer:
         while True:
             try:
                 with self._source_lock:
@@ -164,7 +163,7 @@ class Schemas:
                         log.warning("%s answers again.", source)
                     self.waiting = False
                     return answer
-            except (Forbidden, BadRecord):
+            except Forbidden, BadRecord:
                 raise
             except Exception as error:  # HTTP, TLS, a proxy's page in place of JSON: none is an answer.
                 cause = self._cluster.redact(" ".join(str(error).split()))[:300].rstrip(".")

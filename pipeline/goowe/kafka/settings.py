@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
@@ -16,8 +16,6 @@ from confluent_kafka.admin import AdminClient
 from goowe.errors import GooweError
 from goowe.kafka import security
 from goowe.kafka.oauth import CALLBACK
-
-Client = TypeVar("Client")
 
 INPUTS = ("features", "labels")
 OUTPUTS = ("predictions", "alerts", "weights", "metrics", "dead-letters")
@@ -93,7 +91,7 @@ class Cluster:
                 raise GooweError(f"The topic {topic} is given two jobs: each needs a topic of its own.")
 
     @classmethod
-    def from_file(cls, path: str | Path | None, **settings: Any) -> "Cluster":
+    def from_file(cls, path: str | Path | None, **settings: Any) -> Cluster:
         """With the properties in a file. Its addresses of Kafka and the registry yield to `settings`."""
         properties = security.read_properties(Path(path)) if path else {}
         found = {name: properties[key] for key, name in _ADDRESSES.items() if key in properties}
@@ -207,7 +205,7 @@ class Cluster:
                 self.redact(f"Cannot {what}: {' '.join(cause.split())}")
             ) from None
 
-    def _open(self, client: Callable[[dict[str, Any]], Client], config: dict[str, Any]) -> Client:
+    def _open[Client](self, client: Callable[[dict[str, Any]], Client], config: dict[str, Any]) -> Client:
         config = self.client_config(**config)
         try:
             # confluent-kafka would wait ten seconds for a callback that fails, and then hide the cause.

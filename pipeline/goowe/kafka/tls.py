@@ -36,7 +36,7 @@ def broker_context(properties: Mapping[str, str]) -> ssl.SSLContext:
     try:
         if curve := properties.get("ssl.curves.list"):
             context.set_ecdh_curve(_CURVES.get(curve, curve))
-    except (ssl.SSLError, ValueError):
+    except ssl.SSLError, ValueError:
         raise GooweError(
             "The connection that fetches takes a single curve in ssl.curves.list, such as X25519 or P-384."
         ) from None

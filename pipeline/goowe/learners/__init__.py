@@ -31,7 +31,7 @@ LEARNERS = {
 }
 
 
-def create_learner(name: str, settings: Mapping[str, Any] | None = None) -> "Learner":
+def create_learner(name: str, settings: Mapping[str, Any] | None = None) -> Learner:
     """A new learner, with its defaults for the settings that are not given."""
     if name not in LEARNERS:
         raise GooweError(f"There is no learner {name!r}. Choose from: {', '.join(LEARNERS)}.")

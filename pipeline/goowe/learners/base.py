@@ -106,7 +106,7 @@ class Learner(ABC):
             nominal, self.state = self.nominal[features], self._untrained_state()
             self.state.widen(nominal, 0)
 
-    def run_raw(self, steps: Steps, raw: "RawRows", report_every: int = 100) -> Outcome:
+    def run_raw(self, steps: Steps, raw: RawRows, report_every: int = 100) -> Outcome:
         """As `run`, with the rows' cells and memos. With `reads_raw`, a step may only hear a label."""
         return self.run(steps, report_every)
 

@@ -61,7 +61,7 @@ class RawRows(Struct):
             self.memo_bounds, self.memos = np.zeros((len(self.times), 2), np.int64), np.empty(0, np.int32)
         if older is not None:
             words, offsets = older.flatten().to_numpy(), older.offsets.to_numpy().astype(np.int64)
-            self.memo_end = self.memo_bounds[: len(self.times), 1].max(initial=0)
+            self.memo_end = int(self.memo_bounds[: len(self.times), 1].max(initial=0))
             offsets += self.memo_end - offsets[0]
             self.reserve_memos(len(words))
             self.memos[offsets[0] : offsets[-1]], self.memo_end = words, offsets[-1]

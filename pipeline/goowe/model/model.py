@@ -216,7 +216,7 @@ class Model:
         }
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], options: RecordOptions | None = None) -> "Model":
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], options: RecordOptions | None = None) -> Model:
         """The stored model. `options` are laid over its own, as a warm start needs."""
         try:
             about = from_json_array(arrays["model"])
@@ -256,7 +256,7 @@ class Model:
             unfinished.unlink(missing_ok=True)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], options: RecordOptions | None = None) -> "Model":
+    def load(cls, path: str | os.PathLike[str], options: RecordOptions | None = None) -> Model:
         with opened(path) as arrays:
             return cls.from_arrays(arrays, options)
 

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import event
@@ -14,8 +14,6 @@ from goowe.native.checks import CHECKED
 log = logging.getLogger(__name__)
 
 _PROGRESS_SECONDS = 4.0
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class _CompileProgress(event.Listener):
@@ -39,7 +37,7 @@ class _CompileProgress(event.Listener):
 event.register("numba:compile", _CompileProgress())
 
 
-def kernel(**options: Any) -> Callable[[Function], Function]:
+def kernel[Function: Callable[..., Any]](**options: Any) -> Callable[[Function], Function]:
     """`numba.njit` with our defaults: cached on disk, free of the GIL, and NumPy's division by zero."""
 
     def compile_lazily(function: Function) -> Function:

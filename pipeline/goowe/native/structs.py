@@ -18,7 +18,7 @@ from numba.extending import NativeValue, intrinsic, models, register_model, unbo
 from numpy.typing import NDArray
 
 from goowe.native.checks import CHECKED
-from goowe.native.jit import Function, kernel
+from goowe.native.jit import kernel
 from goowe.native.spans import SpanType, tagged
 from goowe.native.spans import flat as flat
 
@@ -146,7 +146,7 @@ def _set_field(context: Any, builder: Any, signature: Any, args: Any, name: str)
 entry = partial(kernel, _nrt=False, no_cfunc_wrapper=True)
 
 
-def inner(**options: Any) -> Callable[[Function], Function]:
+def inner[Function: Callable[..., Any]](**options: Any) -> Callable[[Function], Function]:
     """For a kernel that allocates nothing and that only kernels call. Any integer comes in as an int64."""
 
     def decorate(function: Function) -> Function:
@@ -165,7 +165,7 @@ def inner(**options: Any) -> Callable[[Function], Function]:
 inlined = partial(inner, forceinline=True)
 
 
-def linked(function: Function) -> Function:
+def linked[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `inner`, for a large kernel: it is compiled on import, by its annotations, and called by name.
 
     Numba copies any other kernel into each of its callers, and theirs, and optimises it again every time.

@@ -34,7 +34,7 @@ class Models:
     entries: dict[int, Entry]
 
     @classmethod
-    def choose(cls, cluster: Cluster, partition: int | None) -> "Models":
+    def choose(cls, cluster: Cluster, partition: int | None) -> Models:
         admin = cluster.admin()
         with cluster.doing(f"read the state of {cluster.name}"):
             models = cls(cluster, admin, task_count(cluster, admin), {})

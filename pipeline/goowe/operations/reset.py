@@ -22,7 +22,7 @@ class Reset:
     topics: list[str]
 
     @classmethod
-    def plan(cls, cluster: Cluster, inputs: bool) -> "Reset":
+    def plan(cls, cluster: Cluster, inputs: bool) -> Reset:
         """The topics to delete, or an error if it is not safe."""
         admin = cluster.admin()
         kinds = (*STATE, *CONTROL, *OUTPUTS, *REPARTITIONED, *((*INPUTS, "redriven") if inputs else ()))

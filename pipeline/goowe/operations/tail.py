@@ -20,7 +20,7 @@ def json_lines(kind: str, records: Sequence[Message], schemas: SchemaLookup) -> 
     if kind == "dead-letters":
         bodies = [_dead_letter(record) for record in records]
     else:
-        bodies = list(map(_body, records, decoded(records, schemas, kind)))
+        bodies = list(map(_body, records, decoded(records, schemas, kind), strict=True))
     lines = bytearray()
     for record, body in zip(records, bodies, strict=True):
         lines += orjson.dumps(_text("key", record.key()) | body, repr, orjson.OPT_APPEND_NEWLINE)

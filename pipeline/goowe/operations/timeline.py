@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from confluent_kafka import Message
@@ -19,7 +19,6 @@ from goowe.records.framing import BadRecord
 from goowe.records.read import read_value
 from goowe.task.join.join import REPORT_EVERY
 
-Item = TypeVar("Item")
 Counts = NDArray[np.int64]
 Point = dict[str, Any]
 
@@ -64,11 +63,11 @@ class Timeline:
         letters = sorted(self._letters.read(admin), key=lambda letter: letter["time"])[::-1]
         return Past(self._reports.read(admin), self._votes.read(admin), letters[:MOST_LETTERS])
 
-    def _reading(self, parse: Callable[[Any, float], Item | None]) -> Callable[[Message], Item | None]:
+    def _reading[Item](self, parse: Callable[[Any, float], Item | None]) -> Callable[[Message], Item | None]:
         def read(message: Message) -> Item | None:
             try:
                 return parse(read_value(message.value(), headers_of(message), self._schemas), _time(message))
-            except (BadRecord, KeyError, TypeError, ValueError):  # Another program wrote it.
+            except BadRecord, KeyError, TypeError, ValueError:  # Another program wrote it.
                 return None
 
         return read

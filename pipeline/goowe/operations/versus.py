@@ -212,7 +212,7 @@ def _sent_predictions(
                     shares = np.array(
                         [[each["probabilities"].get(name, 0) for name in classes] for each in said]
                     )
-                except (TypeError, KeyError, ValueError, AttributeError):
+                except TypeError, KeyError, ValueError, AttributeError:
                     topic, faults = (
                         cluster.topic("predictions"),
                         (x for x in said if isinstance(x, BadRecord)),

@@ -38,13 +38,13 @@ class DecisionMeasures:
         return {name: getattr(self, name) for name in ("alert_class", *COUNTS, "precision", "recall")}
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> "DecisionMeasures":
+    def from_record(cls, record: Mapping[str, Any]) -> DecisionMeasures:
         measures = cls(**{own.name: record[own.name] for own in fields(cls)})
         measures.importance = dict(Counter(measures.importance).most_common())
         return measures
 
     @classmethod
-    def pooled(cls, parts: Sequence["DecisionMeasures | None"]) -> "DecisionMeasures | None":
+    def pooled(cls, parts: Sequence[DecisionMeasures | None]) -> DecisionMeasures | None:
         """Several models' rows as one. Each has a threshold of its own, so the whole has none."""
         some = [part for part in parts if part]
         if len(some) < 2:

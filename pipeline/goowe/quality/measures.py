@@ -52,11 +52,11 @@ class Measures:
         return dict(vars(self))
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> "Measures":
+    def from_record(cls, record: Mapping[str, Any]) -> Measures:
         return cls(**record)
 
     @classmethod
-    def pooled(cls, parts: Sequence["Measures"]) -> "Measures":
+    def pooled(cls, parts: Sequence[Measures]) -> Measures:
         """Several models' rows as one. Measures that do not follow from the parts' own are None."""
         if len(parts) == 1:
             return parts[0]

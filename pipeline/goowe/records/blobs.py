@@ -24,7 +24,7 @@ class Blobs(Sequence[bytes | None]):
         self.data, self.starts, self.sizes = data, starts, sizes
 
     @classmethod
-    def of(cls, items: Sequence[bytes | None]) -> "Blobs":
+    def of(cls, items: Sequence[bytes | None]) -> Blobs:
         if type(items) is cls:
             return items
         array = pa.array(items, pa.large_binary())
@@ -36,7 +36,7 @@ class Blobs(Sequence[bytes | None]):
         return cls(np.frombuffer(data or bytearray(), np.uint8), bounds[:-1], sizes)
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Blobs"]) -> "Blobs":
+    def concatenate(cls, parts: Sequence[Blobs]) -> Blobs:
         """In a buffer of their own, so that the parts' can go."""
         sizes = np.concatenate([part.sizes for part in parts])
         data, bounds = _packed(parts, sizes)
@@ -61,7 +61,7 @@ class Blobs(Sequence[bytes | None]):
     @overload
     def __getitem__(self, place: int) -> bytes | None: ...
     @overload
-    def __getitem__(self, place: slice | Longs) -> "Blobs": ...
+    def __getitem__(self, place: slice | Longs) -> Blobs: ...
     def __getitem__(self, place: Any) -> Any:
         start, size = self.starts[place], self.sizes[place]
         if size.ndim:

@@ -48,7 +48,7 @@ class Cells(NamedTuple):
     names: Longs
     text: Bytes
 
-    def rows(self, start: int, stop: int) -> "Cells":
+    def rows(self, start: int, stop: int) -> Cells:
         return Cells(self.starts[start : stop + 1], *self[1:])
 
     def row(self, row: int) -> dict[str, Any]:

@@ -70,7 +70,7 @@ class Decoded:
     def __len__(self) -> int:
         return len(self.times)
 
-    def __getitem__(self, part: slice) -> "Decoded":
+    def __getitem__(self, part: slice) -> Decoded:
         start, stop, _ = part.indices(len(self))
         stop = max(start, stop)
         rows = self.faults if len(self.faults) < stop - start else range(start, stop)

@@ -101,7 +101,7 @@ class RecordOptions:
         """Where several selectors cover a field, it is numeric unless another has its very name."""
         return name in self._selectors["numeric"] and name not in (*self.nominal, *self.id, *self.text)
 
-    def over(self, stored: "RecordOptions") -> "RecordOptions":
+    def over(self, stored: RecordOptions) -> RecordOptions:
         """A model's spec, with these options in place of its own. Lists of fields are united."""
         given: dict[str, Any] = {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name)}
         given["drop"] = self.drop + stored.drop
@@ -113,10 +113,10 @@ class RecordOptions:
             given |= {"label_as": self.label_as, "label_field": self.label_field}
         return replace(stored, **given)
 
-    def encodings_over(self, stored: "RecordOptions") -> "RecordOptions":
+    def encodings_over(self, stored: RecordOptions) -> RecordOptions:
         return replace(stored, **{name: getattr(self, name) for name in _ENCODINGS if getattr(self, name)})
 
-    def differences(self, stored: "RecordOptions") -> list[str]:
+    def differences(self, stored: RecordOptions) -> list[str]:
         """A sentence for each of these options that changes what a model's spec says."""
         merged, said = self.over(stored), []
         for name in (field.name for field in fields(self) if field.name not in _ENCODINGS):

@@ -128,7 +128,7 @@ def _json_values(
     for start, stop in pairwise([0, *((widths[1:] != widths[:-1]).nonzero()[0] + 1), len(widths)]):
         width = widths[start]
         by_class = b"{%b}" % b",".join(name.replace(b"%", b"%%") + b":%b" for name in names[:width])
-        template = b"{%b}" % b",".join(map(bytes.__add__, keys, [b"%b", by_class, *slots]))
+        template = b"{%b}" % b",".join(map(bytes.__add__, keys, [b"%b", by_class, *slots], strict=True))
         numbers = probabilities[start:stop, :width].ravel()
         shares = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
         filled = [shares[label::width] for label in range(width)] + [other[start:stop] for other in others]

@@ -42,13 +42,13 @@ class RawRecords:
     def __len__(self) -> int:
         return len(self.offsets)
 
-    def __getitem__(self, part: slice) -> "RawRecords":
+    def __getitem__(self, part: slice) -> RawRecords:
         if part.indices(len(self)) == (0, len(self), 1):
             return self
         columns = self.keys[part], self.values[part], self.headers[part]
         return RawRecords(*columns, self.offsets[part], self.times[part], self.partitions[part])
 
-    def take(self, places: NDArray[np.int64]) -> "RawRecords":
+    def take(self, places: NDArray[np.int64]) -> RawRecords:
         if (part := as_slice(places)) is not None:
             return self[part]
         keys, values = self.keys[places], self.values[places]
@@ -60,7 +60,7 @@ class RawRecords:
         )
 
     @staticmethod
-    def concatenate(parts: Sequence["RawRecords"]) -> "RawRecords":
+    def concatenate(parts: Sequence[RawRecords]) -> RawRecords:
         if len(parts := [part for part in parts if len(part)]) <= 1:
             return parts[0] if parts else NO_RECORDS
         keys = Blobs.concatenate([part.keys for part in parts])

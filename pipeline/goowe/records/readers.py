@@ -130,7 +130,7 @@ class Linker:
     def _spans(self, rows: Longs) -> tuple[Longs, Longs]:
         return self._starts[rows], self._ends[rows]
 
-    def _link_messages(self, message: "MessageType", rows: Longs) -> None:
+    def _link_messages(self, message: MessageType, rows: Longs) -> None:
         self._add(message.program(self._topic.unwraps), rows)
         rows = rows[self._ends[rows] - self._starts[rows] <= MAX_RECORD_BYTES]  # The rest are refused later.
         text, starts, ends = message.normalise(self.texts[0], *self._spans(rows))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from goowe.learners.base import WeightLog
 
 
-def write_weights(writer: Writer, log: "WeightLog", kinds: Sequence[str], partition: int) -> list[bytes]:
+def write_weights(writer: Writer, log: WeightLog, kinds: Sequence[str], partition: int) -> list[bytes]:
     """A value for each report in the log."""
     if writer.format == "json":
         return _json_values(writer, log, kinds, partition)
@@ -28,14 +28,14 @@ def write_weights(writer: Writer, log: "WeightLog", kinds: Sequence[str], partit
     cells = WeightCells(
         learned, starts, ids, ages, spans[log.kind], np.array(log.weight, np.float64).view(np.int64)
     )
-    size = (reports + members) * (4 * LONGEST_LONG + max(len(writer.prefix), sizes.max(initial=0)))
+    size = (reports + members) * (4 * LONGEST_LONG + max(len(writer.prefix), int(sizes.max(initial=0))))
     out, bounds = np.empty(size, np.uint8), np.zeros(reports + 1, np.int64)
     text = np.frombuffer(bytearray().join([writer.prefix, *names]), np.uint8)
     write_weight_reports(cells, partition, text, len(writer.prefix), out, bounds[1:])
     return split_values(bounds, out)
 
 
-def _json_values(writer: Writer, log: "WeightLog", kinds: Sequence[str], partition: int) -> list[bytes]:
+def _json_values(writer: Writer, log: WeightLog, kinds: Sequence[str], partition: int) -> list[bytes]:
     columns = log.member.tolist(), log.kind.tolist(), log.age.tolist(), log.weight.tolist()
     members = [
         {"id": member, "kind": kinds[kind], "age": age, "weight": weight}

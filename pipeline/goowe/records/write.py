@@ -116,7 +116,7 @@ class Writer:
             rows = zip(*map(_python_column, columns.values()), strict=True) if columns else [()] * len(batch)
             return _json_values(map(dict, map(zip, repeat(list(columns)), rows)))
         ordered = [columns[name] if name in columns else pa.nulls(len(batch)) for name in self._fields]
-        branches = list(map(_branches, self._fields.values(), ordered))
+        branches = list(map(_branches, self._fields.values(), ordered, strict=True))
         if None in branches:
             return self.write_dicts(plain_rows(batch))
         kind, value, text = grid_of_columns(ordered, len(batch), np.frombuffer(self.prefix, np.uint8))

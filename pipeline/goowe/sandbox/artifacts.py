@@ -58,8 +58,6 @@ def _cached(name: str, title: str, choose: _Choice) -> Path:
                 shutil.move(file, staged)
             else:
                 with tarfile.open(file) as archive:
-                    # Debian 12's Python 3.11.2 has no filters.
-                    archive.extraction_filter = getattr(tarfile, "data_filter", None)
                     archive.extractall(staged)
         try:
             staged.rename(folder)

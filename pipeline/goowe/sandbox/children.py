@@ -37,7 +37,7 @@ class Children:
         self._tell_reaper()
         return Path(self._folders[-1])
 
-    def start(self, command: Sequence[str | Path], log: Path, **options: Any) -> "subprocess.Popen[bytes]":
+    def start(self, command: Sequence[str | Path], log: Path, **options: Any) -> subprocess.Popen[bytes]:
         """Run `command` with its output added to `log`. Ctrl-C does not reach it: we stop it, in order."""
         with log.open("ab") as output:
             process = subprocess.Popen(
@@ -52,7 +52,7 @@ class Children:
         self._tell_reaper()
         return process
 
-    def end(self, process: "subprocess.Popen[bytes]", grace_seconds: float = 0) -> None:
+    def end(self, process: subprocess.Popen[bytes], grace_seconds: float = 0) -> None:
         """SIGTERM and up to `grace_seconds` of waiting, if there is any grace; then SIGKILL."""
         try:
             if grace_seconds:

@@ -18,7 +18,7 @@ _START_SECONDS = 180
 class LocalRegistry:
     """A context manager. `url` is what `--registry` takes. With no `folder` the schemas are temporary."""
 
-    process: "subprocess.Popen[bytes]"
+    process: subprocess.Popen[bytes]
 
     def __init__(self, port: int = 0, folder: Path | None = None) -> None:
         self._folder = folder
@@ -51,5 +51,5 @@ class LocalRegistry:
             try:
                 connection.request("GET", f"{_API}/subjects")
                 return connection.getresponse().status == http.client.OK
-            except (OSError, http.client.HTTPException):
+            except OSError, http.client.HTTPException:
                 return False

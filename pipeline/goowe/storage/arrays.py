@@ -75,8 +75,9 @@ class Field(NamedTuple):
                 )
         if self.index_of and self.index_of.name in kept:
             places = kept[self.index_of.name]
+            largest = max(int(array.max(initial=0)), int(places.max(initial=0)))
             # The spare last number is for values of -1.
-            numbers = np.full(max(int(array.max(initial=0)), places.max(initial=0)) + 2, self.low, self.dtype)
+            numbers = np.full(largest + 2, self.low, self.dtype)
             numbers[places] = np.arange(len(places))
             array = np.asarray(numbers[array])
         return self.widened(array, {name: len(places) for name, places in kept.items()})
@@ -101,7 +102,7 @@ def counter(high: int = MOST_ROWS, low: int = 0, start: int = 0) -> Field:
 
 def enlarged(array: NDArray[Any], shape: tuple[int, ...], fill: ArrayLike = 0) -> NDArray[Any]:
     """A new array of `shape` with `array` in its first corner."""
-    result = np.full(shape, fill, array.dtype) if np.any(fill) else np.zeros(shape, array.dtype)
+    result = np.full(shape, fill, array.dtype) if np.count_nonzero(fill) else np.zeros(shape, array.dtype)
     result[tuple(map(slice, array.shape))] = array
     return result
 
@@ -116,7 +117,7 @@ class Saved:
     def __init__(self, arrays: Mapping[str, NDArray[Any]], prefix: str = "") -> None:
         self._arrays, self._prefix = arrays, prefix
 
-    def part(self, name: str) -> "Saved":
+    def part(self, name: str) -> Saved:
         return Saved(self._arrays, _dotted(self._prefix, name))
 
     def require(self, sound: Any, name: str) -> None:
@@ -173,7 +174,7 @@ class Stateful:
     def _prepare(self) -> None:
         """It is called whenever the fields or the shape have been set, after the parts' own."""
 
-    def parts(self) -> Mapping[str, "Stateful"]:
+    def parts(self) -> Mapping[str, Stateful]:
         """The parts within this one, by the prefix of their arrays' names."""
         return {}
 

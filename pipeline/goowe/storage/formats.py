@@ -3,7 +3,7 @@
 import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import orjson
 import pyarrow as pa
@@ -12,11 +12,9 @@ from goowe.storage.archive import Arrays, read_arrays, read_batch, write_arrays,
 from goowe.storage.envelope import UnreadableError, seal, unseal
 from goowe.storage.version_2 import checkpoint, columns, learner, quality, task
 
-Payload = TypeVar("Payload")
-
 
 @dataclass(frozen=True)
-class Format(Generic[Payload]):
+class Format[Payload]:
     """`migrations[0]` are the functions that lead, in turn, from version 1 to version 2, and so on."""
 
     encode: Callable[[Payload], bytes | memoryview]

@@ -112,7 +112,7 @@ class _Term:
         return stored._replace(x=x, probabilities=probabilities, guesses=guesses)
 
     @classmethod
-    def from_record(cls, record: dict[str, Any]) -> "_Term":
+    def from_record(cls, record: dict[str, Any]) -> _Term:
         parts: dict[str, Any] = {
             "layouts": Layouts(record["layouts"]),
             "columns": list(map(_Column._make, record["columns"])),

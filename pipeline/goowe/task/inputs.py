@@ -29,7 +29,7 @@ class SideRecords:
     def __len__(self) -> int:
         return len(self.offsets)
 
-    def __getitem__(self, part: slice) -> "SideRecords":
+    def __getitem__(self, part: slice) -> SideRecords:
         return SideRecords(
             self.decoded[part], self.offsets[part], None if self.raw is None else self.raw[part]
         )
@@ -39,7 +39,7 @@ class SideRecords:
             return None, None, ()
         return self.raw.keys[place], self.raw.values[place], self.raw.headers[place]
 
-    def dead_letter(self, side: int, place: int, cause: str) -> "DeadLetter":
+    def dead_letter(self, side: int, place: int, cause: str) -> DeadLetter:
         partition = 0 if self.raw is None else self.raw.partitions.item(place)
         return DeadLetter(side, self.offsets.item(place), cause, *self.original(place), partition)
 
@@ -80,7 +80,7 @@ class Output(NamedTuple):
     dead_letters: list[DeadLetter]
     class_runs: Sequence[tuple[int, list[str]]] = ()  # Up to each of these predictions, the classes.
     alerts: NDArray[np.bool_] | None = None  # For each prediction, where there is an alert class.
-    reasons: "Mapping[int, list[Reason]] | None" = None  # By prediction, for those that are explained.
+    reasons: Mapping[int, list[Reason]] | None = None  # By prediction, for those that are explained.
 
     def parts(self) -> Iterator[tuple[list[str], Predictions]]:
         """The predictions, with the names of their classes: in several parts if some were given back."""

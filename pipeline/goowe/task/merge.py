@@ -182,7 +182,7 @@ class Merger:
             side.refill(size)
         lanes, state = [side.lanes.tobytes() for side in self.sides], self._state.copy()
         step = self._merged(size)
-        if not any(map(Side.overlooked_steps, self.sides, step[:2])):
+        if not any(map(Side.overlooked_steps, self.sides, step[:2], strict=True)):
             return step
         self._state = state
         for side, before in zip(self.sides, lanes, strict=True):

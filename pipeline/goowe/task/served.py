@@ -18,7 +18,7 @@ class ServedRows(NamedTuple):
     probabilities: NDArray[np.float32]
     guesses: NDArray[np.int32]  # (rows, 3): the model's class and the two baselines'.
 
-    def take(self, places: NDArray[Any]) -> "ServedRows":
+    def take(self, places: NDArray[Any]) -> ServedRows:
         return ServedRows._make(part.take(places, axis=0) for part in self)
 
     def to_segment(self, entries: NDArray[Any], memos: pa.ListArray | None) -> pa.RecordBatch:
@@ -28,7 +28,7 @@ class ServedRows(NamedTuple):
         columns["memos"] = _to_lists(np.empty((len(entries), 0), np.int32)) if memos is None else memos
         return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
 
-    def with_classes(self, old: Ids, new: Ids) -> "ServedRows":
+    def with_classes(self, old: Ids, new: Ids) -> ServedRows:
         """Their probabilities and guesses, which were for the classes `old`, for `new`."""
         guesses = (
             self.guesses if _begins(new, old) else np.append(places_in(new, old), np.int32(-1))[self.guesses]

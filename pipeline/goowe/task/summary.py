@@ -91,7 +91,7 @@ class Summary:
         }
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> "Summary":
+    def from_record(cls, record: Mapping[str, Any]) -> Summary:
         parts: dict[str, Any] = {
             "join": JoinCounts(**record["join"]),
             "quality": Measures.from_record(record["quality"]),

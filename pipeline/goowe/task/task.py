@@ -178,7 +178,7 @@ class Task:
         return Snapshot(arrays, new_segments)
 
     @classmethod
-    def restore(cls, arrays: Mapping[str, NDArray[Any]], table: SegmentTable) -> "Task":
+    def restore(cls, arrays: Mapping[str, NDArray[Any]], table: SegmentTable) -> Task:
         try:
             history = HistoryPieces(arrays)
             model = history.restore(arrays, table)
@@ -208,7 +208,7 @@ class Task:
         options: RecordOptions | None,
         settings: TaskSettings,
         table: SegmentTable,
-    ) -> "Task":
+    ) -> Task:
         with opened(path) as arrays:
             task = cls(Model.from_arrays(arrays, options), settings, table)
             task.alerts.carry_over(arrays)

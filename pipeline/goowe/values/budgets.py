@@ -15,7 +15,7 @@ class AlertBudget(NamedTuple):
     period: int = 0  # Milliseconds.
 
     @classmethod
-    def parse(cls, text: str) -> "AlertBudget":
+    def parse(cls, text: str) -> AlertBudget:
         match = _BUDGET.fullmatch(text.strip().lower())
         if not match or (match[2] and match[2] not in _UNITS):
             raise GooweError(

@@ -56,7 +56,7 @@ def scale_of(schema: dict[str, Any]) -> int | None:
     """The scale of a Connect decimal, or None if the schema is not a sound one."""
     try:
         scale = int(schema["parameters"]["scale"])
-    except (LookupError, TypeError, ValueError):
+    except LookupError, TypeError, ValueError:
         return None
     return scale if schema.get("name") == DECIMAL and abs(scale) <= MAX_SCALE else None
 

@@ -57,7 +57,7 @@ def time_of(value: Any) -> int | None:
         if kind not in (kinds.NUMBER, kinds.INTEGER, kinds.CODE):
             try:  # The rarer forms of ISO 8601, such as 20240131T0930 and 2024-W05-3.
                 return int(plain(datetime.fromisoformat(text)))
-            except (ValueError, OverflowError):
+            except ValueError, OverflowError:
                 return None
         value = number
     if type(value) not in (int, float, Time) or not abs(value) < 1e21:

@@ -5,9 +5,8 @@ both as it stands, for one value, and inside kernels, for a batch.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 Text = Any  # bytes in Python, an array of uint8 in a kernel.
 
 SPACE, PLUS, COMMA, MINUS, POINT, SLASH, COLON, APOSTROPHE, ZERO, NINE = b" +,-./:'09"
@@ -17,7 +16,7 @@ _LONGEST_WORD = 9
 RULES: list[Callable[..., Any]] = []
 
 
-def rule(function: Function) -> Function:
+def rule[Function: Callable[..., Any]](function: Function) -> Function:
     """Marks a function that kernels may call."""
     RULES.append(function)
     return function

@@ -22,7 +22,7 @@ class Span(NamedTuple):
 class Batch(NamedTuple):
     """What one fetch brought for a model, from all its partitions."""
 
-    inbox: "Inbox"
+    inbox: Inbox
     spans: list[Span]
     records: tuple[RawRecords, RawRecords]
 

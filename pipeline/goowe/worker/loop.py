@@ -121,7 +121,7 @@ class TaskLoop:
         try:
             output = state.step(step)
             records = self._context.outputs.records(state.number, state.task.model, step.features, output)
-        except (GooweError, MemoryError):
+        except GooweError, MemoryError:
             raise
         except Exception as error:
             raise self._failed_step(start, error) from error

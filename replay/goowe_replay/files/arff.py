@@ -95,7 +95,7 @@ class Arff(FormatReader):
             ):
                 return None
             return pa.record_batch(
-                list(map(_checked, self._attributes, batch.columns, self._codes)), names=names
+                list(map(_checked, self._attributes, batch.columns, self._codes, strict=True)), names=names
             )
         return None
 
@@ -107,7 +107,7 @@ class Arff(FormatReader):
             dict(codes) if attribute.kind == "string" else codes
             for attribute, codes in zip(self._attributes, self._codes, strict=True)
         ]
-        readers = list(map(_cell_reader, self._attributes, codes))
+        readers = list(map(_cell_reader, self._attributes, codes, strict=True))
         for row, line in zip(cells, lines, strict=True):
             self._rows_done += 1
             columns, words = self._split(line.decode())
@@ -116,9 +116,9 @@ class Arff(FormatReader):
                     np.nan if word == "?" else readers[column](word)
                     for column, word in zip(columns, words, strict=True)
                 ]
-            except (KeyError, ValueError):
+            except KeyError, ValueError:
                 raise self._bad_value(columns, words, readers) from None
-        arrays = list(map(_column, self._attributes, cells.T, codes))
+        arrays = list(map(_column, self._attributes, cells.T, codes, strict=True))
         return pa.record_batch(arrays, names=[attribute.name for attribute in self._attributes])
 
     def _split(self, line: str) -> tuple[list[int], list[str]]:
@@ -161,7 +161,7 @@ class Arff(FormatReader):
         for column, word in zip(columns, words, strict=True):
             try:
                 _ = word == "?" or readers[column](word)
-            except (KeyError, ValueError):
+            except KeyError, ValueError:
                 break
         attribute = self._attributes[column]
         expected = {"numeric": "a number", "date": "a date in its format"}.get(

@@ -49,7 +49,7 @@ def _is_a_whole_table(head: bytes) -> bool:
         return not _NEXT_RECORD.search(head)
     try:
         whole = json.loads(head)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
     return isinstance(whole, dict) and all(isinstance(value, dict | list) for value in whole.values())
 
@@ -131,7 +131,7 @@ class JsonLines(FormatReader):
         try:
             if isinstance(record, dict) and (record := unwrapped(record)) is None:
                 return None
-        except (ValueError, OverflowError, RecursionError):
+        except ValueError, OverflowError, RecursionError:
             raise SourceError(f"data row {row:,} does not fit its Kafka Connect schema.") from None
         if not isinstance(record, dict):
             raise SourceError(f"data row {row:,} is not a JSON object: {excerpt(text)}.")

@@ -57,7 +57,7 @@ class Ensemble(Struct, Stateful):
         kinds: tuple[str, ...],
         muted: set[str],
         seed: int,
-        gate: "Gate | None",
+        gate: Gate | None,
         rescore: bool,
     ) -> None:
         self.gate, self.rescores = gate, int(rescore)

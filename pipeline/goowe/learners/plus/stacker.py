@@ -61,7 +61,7 @@ class Stacker(Struct, Stateful):
 
     def __init__(self, members: int, momentary: Ints) -> None:
         lasting = ~np.isin(np.arange(members), momentary)
-        self.late_shift = (lasting - lasting.mean()) / max(lasting.sum(), 1)
+        self.late_shift = (lasting - lasting.mean()) / max(int(lasting.sum()), 1)
         self.members, self.width = members, padded(members) + len(SPANS)
         self.window = Window(_SOLVE_EVERY, self.width, _RIDGE)
         self.window.members = members

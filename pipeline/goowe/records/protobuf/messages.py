@@ -75,7 +75,7 @@ class MessageType:
             return MessageToDict(
                 message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
             )
-        except (DecodeError, ValueError, TypeError):
+        except DecodeError, ValueError, TypeError:
             raise BadRecord(self.bad_record) from None
 
     def normalise(self, text: Bytes, starts: Longs, ends: Longs) -> tuple[Bytes, Longs, Longs]:

@@ -91,7 +91,7 @@ class Decider:
         }
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "Decider":
+    def from_arrays(cls, arrays: Arrays) -> Decider:
         about = from_json_array(arrays["about"])
         decider = cls(about["alert_class"], 0)
         decider.set_rule(*about["rule"])

@@ -59,7 +59,7 @@ class Decisions:
         self._decider: Decider | None = None
         self._importance, self._explain = Importance(), "none"
 
-    def following(self, settings: TaskSettings, next_serial: int) -> "Decisions":
+    def following(self, settings: TaskSettings, next_serial: int) -> Decisions:
         """Bring itself into line with the settings, which may have changed since the last step."""
         self._explain = settings.explain
         if settings.alert_class != (self._decider.alert_class if self._decider else ""):
@@ -162,7 +162,7 @@ class Decisions:
             self._decider.carry_over(next_serial)
 
 
-def _decider_class() -> "type[Decider]":
+def _decider_class() -> type[Decider]:
     from goowe.task.decisions.decider import Decider
 
     return Decider

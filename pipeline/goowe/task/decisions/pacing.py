@@ -45,7 +45,7 @@ class Pacing:
             _allow(self._clock, self._pace, self._usual, alerts, period, times + _TO_MONDAY, allowances)
         return allowances
 
-    def rescale(self, budget: AlertBudget) -> "Pacing":
+    def rescale(self, budget: AlertBudget) -> Pacing:
         """For another budget, with what is known of the traffic if the period is the same."""
         if budget.period != self._budget.period:
             return Pacing(budget)

@@ -89,7 +89,7 @@ def _is_behind(state: Any) -> bool:
 class ModelAssignor(PartitionAssignor):
     """Faust's sticky assignment, made over models. Whoever has a model gets all its partitions."""
 
-    app: "BatchApp"
+    app: BatchApp
 
     def _perform_assignment(self, cluster: Any, member_metadata: Any) -> Any:
         layout = self.app.options.layout
@@ -114,7 +114,7 @@ class ModelAssignor(PartitionAssignor):
 class BatchThread(driver.AIOKafkaConsumerThread):
     """Fetches for the inboxes that have room, each from where that inbox stands."""
 
-    app: "BatchApp"
+    app: BatchApp
     _assignment: object = None
     _feeds: list[Feed]
 

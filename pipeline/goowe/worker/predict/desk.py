@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from goowe.checkpoints.state import TaskState
 from goowe.records.decode import Decoder
@@ -19,7 +19,6 @@ from goowe.worker.predict.requests import MOST_ROWS, NotNow, Refusal, Row, decod
 
 log = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 
 _MOST_WAITING_ROWS = 4 * MOST_ROWS
 _SHORT_STEP = 256  # Records of each side, while requests come: they wait while the learner runs.
@@ -82,7 +81,7 @@ class Desk:
                 question.reply.set_exception(NotNow("The model is busy, or waits for Kafka."))
 
     @contextmanager
-    def open(self, keyed_rows: KeyedRows, desks: dict[int, "Desk"]) -> Iterator[None]:
+    def open(self, keyed_rows: KeyedRows, desks: dict[int, Desk]) -> Iterator[None]:
         self._keyed_rows, desks[self.state.number] = keyed_rows, self
         self.state.task.interlude = self.interlude
         try:
@@ -120,7 +119,7 @@ class Desk:
             if wake.is_set() or left <= 0 or not (self._waiting or wake.stirred.wait(left)):
                 return wake.clear()
 
-    def meanwhile(self, work: Callable[[], Result]) -> Result:
+    def meanwhile[Result](self, work: Callable[[], Result]) -> Result:
         """Do slow work that does not touch the model on another thread, and go on answering."""
         with ThreadPoolExecutor(1, "aside") as pool:
             result, stirred = pool.submit(work), self._wake.stirred

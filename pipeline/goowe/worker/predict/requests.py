@@ -41,7 +41,7 @@ class Row(NamedTuple):
     def refusal(self, cause: str) -> Refusal:
         return Refusal(HTTPStatus.UNPROCESSABLE_ENTITY, f"Row {self.place}: {cause}")
 
-    def with_key_in(self, field: str | None) -> "Row":
+    def with_key_in(self, field: str | None) -> Row:
         """Where a pipeline joins on a field, a row that lacks the field gets its key there."""
         if field is None or self.key is None or field in self.features:
             return self

@@ -132,7 +132,7 @@ async def _body(request: web.BaseRequest, most: int) -> bytes:
                 body += await request.content.readany()
     except TimeoutError:
         raise Refusal(HTTPStatus.REQUEST_TIMEOUT, f"The body took over {_BODY_SECONDS} seconds.") from None
-    except (OSError, web.RequestPayloadError):
+    except OSError, web.RequestPayloadError:
         raise Refusal(HTTPStatus.BAD_REQUEST, "The body is cut short.") from None
     if len(body) > most:
         raise _too_large()

@@ -80,7 +80,9 @@ class Service:
             by_model = {0: rows} if self._models == 1 else self._router.split(rows, options, desks)
         if len(by_model) == 1:
             return await ask(*by_model.popitem())
-        outcomes = await asyncio.gather(*map(ask, by_model, by_model.values()), return_exceptions=True)
+        outcomes = await asyncio.gather(
+            *map(ask, by_model, by_model.values(), strict=True), return_exceptions=True
+        )
         for failure in filter(None, outcomes):
             raise failure
 
@@ -100,7 +102,7 @@ class Service:
             if response.status == HTTPStatus.OK:
                 return list(said)
             cause = said["error"]
-        except (aiohttp.ClientError, TimeoutError, ValueError, LookupError, TypeError):
+        except aiohttp.ClientError, TimeoutError, ValueError, LookupError, TypeError:
             self._owners.forget(model)
             raise NotNow(f"Model {model} is with the worker at {url}, which does not answer.") from None
         if response.status == HTTPStatus.UNAUTHORIZED:

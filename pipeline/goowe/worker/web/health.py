@@ -55,7 +55,7 @@ class Progress:
 
 
 class Health:
-    def __init__(self, worker: "Worker", clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, worker: Worker, clock: Callable[[], float] = time.monotonic) -> None:
         self._worker, self._clock = worker, clock
         self.progress_by_model: dict[int, Progress] = {}
         self.copier: Progress | None = None  # The repartitioner's, in the worker that runs it.
@@ -153,14 +153,14 @@ def _group_lag(
     return GroupLag(sum(committed[place] for place in places), lag)
 
 
-def _state(runner: "Runner", group_lag: GroupLag | None, now: float) -> str:
+def _state(runner: Runner, group_lag: GroupLag | None, now: float) -> str:
     if runner.inbox is None:
         return "recovering"
     resting = group_lag is not None and not group_lag.lag and now - runner.last_active < SILENCE_SECONDS
     return "idle" if resting else "working"
 
 
-def _reached(runner: "Runner") -> tuple[int, int]:
+def _reached(runner: Runner) -> tuple[int, int]:
     """Rises while segments are restored, while the journal is taken again, and inside a long step."""
     state = runner.state
     return (0, len(runner.table)) if state is None else (state.task.model.rows + state.task.model.learned, 0)

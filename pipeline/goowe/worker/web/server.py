@@ -55,7 +55,7 @@ def listen(host: str, port: int) -> socket.socket:
         ) from None
 
 
-def add_pages(worker: "Worker", listener: socket.socket) -> None:
+def add_pages(worker: Worker, listener: socket.socket) -> None:
     """They are served from when the worker's app starts."""
     web: Any = worker.app.web
     health, (address, port, *_) = Health(worker), listener.getsockname()

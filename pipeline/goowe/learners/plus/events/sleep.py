@@ -26,7 +26,7 @@ _LONGEST_SLEEP = 262_144
 _LEAST_WORTH = 0.001  # The share of the loss that members must save.
 
 
-def review(tier: "TierState") -> None:
+def review(tier: TierState) -> None:
     """Wake the members that have slept long enough, or else let some sleep that are worth little."""
     blend, since = tier.blend, tier.learned - tier.turns
     asleep = ~(blend.awake | tier.muted) >> np.arange(MEMBER_COUNT) & 1 == 1
@@ -70,7 +70,7 @@ def _worth(blend: Blend, members: list[int], others: list[int]) -> float:
     return float(weights @ a[np.ix_(members, members)] @ weights - made_up) / 2
 
 
-def wake(tier: "TierState", members: list[int]) -> None:
+def wake(tier: TierState, members: list[int]) -> None:
     blend = tier.blend
     for member in members:
         blend.awake |= 1 << member
@@ -80,7 +80,7 @@ def wake(tier: "TierState", members: list[int]) -> None:
         add_up_all(tier.boosting, tier.replay)
 
 
-def put_to_sleep(tier: "TierState", members: list[int]) -> None:
+def put_to_sleep(tier: TierState, members: list[int]) -> None:
     for member in members:
         tier.blend.awake &= ~(1 << member)
         tier.turns[member] = tier.learned

@@ -37,7 +37,7 @@ class WatchedRun:
     def __init__(
         self,
         ensemble: Ensemble,
-        tier: "Tier | None",
+        tier: Tier | None,
         steps: Steps,
         raw: RawRows,
         report_every: int,

@@ -50,7 +50,7 @@ class Member(Struct, Roomy):
         """
         raise NotImplementedError
 
-    def connect(self, members: Mapping[str, "Member"]) -> None:
+    def connect(self, members: Mapping[str, Member]) -> None:
         """Take hold of other members' arrays. It is called whenever those have been made anew."""
 
 
