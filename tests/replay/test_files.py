@@ -219,10 +219,11 @@ def test_json_keeps_long_ids_and_fields_that_are_nested_only_at_times(save, rows
         ('{"x": 1,', "is not one JSON object"),
         ("null", "is not a JSON object"),
         ('{"y":' * 20 + "1" + "}" * 20, "nested over 16"),
-        ('{"x":' + "[" * 50_000, "nested over 16"),
+        ('{"x":' + "[" * 20_000 + "]" * 20_000 + "}", "nested over 16"),
+        ('{"x":' + "[" * 500_000, "nested over 16"),
         (json.dumps({"y": [0] * 20_000}), "over 16,384 columns"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_bad_json_line_is_refused_with_its_cause(save, good_rows, line, cause):
     good = '{"x": 1, "label": "a rather long class name, to fill the first block"}\n'

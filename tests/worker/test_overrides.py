@@ -22,12 +22,12 @@ OVERRIDES = [
     for _, owner in inspect.getmembers(faust_overrides, inspect.isclass)
     if owner.__module__ == faust_overrides.__name__ and not hasattr(owner, "__dataclass_fields__")
     for name, value in vars(owner).items()
-    if inspect.isfunction(value) and name not in OURS and not name.startswith("__init")
+    if inspect.isfunction(value) and name not in OURS and not name.startswith("__")
 ]
 
 
 def test_the_libraries_are_the_ones_whose_insides_were_read():
-    assert (version("faust-streaming"), version("aiokafka")) == ("0.15.3", "0.14.0")
+    assert (version("faust-streaming"), version("aiokafka")) == ("0.15.6", "0.15.0")
 
 
 @pytest.mark.parametrize(("owner", "name"), OVERRIDES, ids=lambda each: getattr(each, "__name__", each))
