@@ -31,13 +31,13 @@ from goowe.sandbox.broker import LocalBroker
 from goowe.sandbox.children import Children, free_ports
 
 BACKLOG = 20_000  # Rows that are learned before anything is timed.
-TICK_SECONDS = 0.002
+TICK_SECONDS = 0.01
 PATIENCE_SECONDS = 600
 
 
 def feed(cluster: Cluster, stream: Stream, rate: int, report: Connection) -> None:
     """Reports when each row after the backlog was sent, and when its prediction was read."""
-    producer = cluster.producer(linger_ms=0, queue_buffering_max_messages=0)
+    producer = cluster.producer(linger_ms=5, queue_buffering_max_messages=0)
     consumer = cluster.consumer()
     consumer.assign([TopicPartition(cluster.topic("predictions"), 0, 0)])
     features, labels, count = cluster.topic("features"), cluster.topic("labels"), len(stream.keys)

@@ -26,7 +26,7 @@ from benchmarks import peers
 from benchmarks.events import SEVEN
 from goowe.cli import main as goowe
 
-PACKAGES = ("lightgbm==4.7.*", "vowpalwabbit==9.11.*", "scikit-learn", "pandas", "pyarrow")
+PACKAGES = ("lightgbm==4.7.*", "vowpalwabbit==9.11.*", "scikit-learn==1.10.*", "pandas", "pyarrow")
 TEXT_STREAMS = ("sms", "news")
 
 

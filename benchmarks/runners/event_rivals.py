@@ -116,7 +116,7 @@ def tf_idf(stream: Stream) -> Any:
     terms = {"analyzer": "char_wb", "ngram_range": (2, 4)} if stream.name == "sms" else {"min_df": 2}
     for known, served in stream.refits(20 if stream.classes == 2 else 10):
         vectors = TfidfVectorizer(sublinear_tf=True, dtype=np.float32, **terms)
-        model = LogisticRegression(C=20, solver="newton-cg")  # With many classes, L-BFGS is far slower.
+        model = LogisticRegression(alpha=0.05, solver="newton-cg")  # L-BFGS is slow with many classes.
         model.fit(vectors.fit_transform(texts[known]), stream.y[known])
         scores[served] = 0
         scores[served, model.classes_] = model.predict_proba(vectors.transform(texts[served]))

@@ -105,16 +105,25 @@ def payments(count, share, sent):
 
 def test_a_dead_feed_teaches_nothing_and_says_so():
     driver = both_ways(payments(9000, 0.1, lambda at: at if at < 4000 else None), default_label="fine")
-    assert driver.counts["learned"] < 3900 < 5000 + driver.counts["learned"]
+    # Labels take 100 rows, so the rows before 3,800 had outwaited theirs.
+    assert 3700 < driver.counts["learned"] <= 3800
     assert driver.counts["learned"] + driver.counts["rows_in_silence"] + driver.counts["rows_pending"] == 9000
     assert any("quieter" in hint for hint in hints(driver.task.summary()))
 
 
-@pytest.mark.parametrize(("backlog", "most_left_out"), [(True, 700), (False, 2300)])
-def test_after_a_stall_no_fraud_is_learned_as_honest_and_learning_goes_on(backlog, most_left_out):
+def test_one_slow_label_keeps_rows_that_may_have_lost_theirs_from_being_learned():
+    records = payments(9000, 0.1, lambda at: at if at < 4000 else None)
+    records = sorted(
+        [*records, row("slow", 0, x=5), label("slow", "fraud", 1300 * MINUTE)], key=lambda r: r.time
+    )
+    assert Driver(default_label="fine").send(*records).counts["learned"] < 4000 - 1300
+
+
+@pytest.mark.parametrize(("backlog", "left_out"), [(True, range(1)), (False, range(700, 1700))])
+def test_after_a_stall_no_fraud_is_learned_as_honest_and_learning_goes_on(backlog, left_out):
     records = payments(9000, 0.1, lambda at: (4700 if backlog else None) if 4000 <= at < 4700 else at)
     driver = both_ways(records, default_label="fine")
-    assert 0 < driver.counts["rows_in_silence"] <= most_left_out
+    assert driver.counts["rows_in_silence"] in left_out
     assert driver.task.summary().quality.precision_by_class["fraud"] > 0.95
 
 

@@ -51,5 +51,9 @@ def _original_times(raw: RawRecords) -> NDArray[np.int64]:
 def new_merger(options: RecordOptions, schemas: SchemaLookup, layout: Layout, position: Position) -> Merger:
     """For one model's partitions, from `position` on."""
     timed = (options.time_field or options.time_column, options.label_time_field or options.label_time_column)
-    sides = zip(decoders(options, schemas, layout.copied), position, timed, strict=True)
-    return Merger(*(Side(decode, offsets, layout.models, bool(field)) for decode, offsets, field in sides))
+    decoder = Decoder(options, schemas)
+    orders = (None, None) if layout.copied else (decoder.feature_order, decoder.label_order)
+    sides = zip(decoders(options, schemas, layout.copied), position, timed, orders, strict=True)
+    return Merger(
+        *(Side(decode, offsets, layout.models, bool(field), order) for decode, offsets, field, order in sides)
+    )

@@ -9,8 +9,6 @@ import zlib
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 
-import numpy as np
-
 from goowe.checkpoints.catalogue import KEY, Catalogue, Version
 from goowe.checkpoints.state import TaskState
 from goowe.checkpoints.store import Checkpoints, chunk_keys, chunks
@@ -81,10 +79,12 @@ class Versions:
     def note_step(self) -> None:
         self._changed_at = time.time()
 
-    def keep_if_due(self) -> None:
+    def keep_if_due(self, is_asked: bool = False) -> None:
+        """`is_asked` says that requests are coming, which the packing of a version slows."""
         learned = self._state.task.model.learned
         waited = time.time() - self._kept_at
-        if learned >= next_mark(self._learned) and (learned < _YOUNG_LABELS or waited >= self._interval / 10):
+        marks_count = learned < _YOUNG_LABELS or (waited >= self._interval / 10 and not is_asked)
+        if learned >= next_mark(self._learned) and marks_count:
             self._begin("labels")
         elif learned > self._learned and waited >= self._interval:
             self._begin("time")
@@ -118,7 +118,7 @@ class Versions:
         recent = state.task.quality.recent(model.classes)
         quality = {} if reason == "load" else {name: getattr(recent, name) for name in _MEASURES}
         about = {"family": state.task.control.family, "position": state.position, "inputs": state.topic_ids}
-        arrays = {name: np.array(array) for name, array in model.to_arrays().items()}
+        arrays = model.to_arrays(state.task.make_way)
         packed = self._packer.submit(MODEL.write, arrays | {"version": json_array(about)})
         version = Version(0, self._changed_at, model.learned, model.name, reason, quality)
         self._packing, self._learned, self._kept_at = (

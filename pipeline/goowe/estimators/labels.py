@@ -11,6 +11,7 @@ from goowe.limits import MAX_CLASSES
 from goowe.model.model import Model
 from goowe.records.options import RecordOptions
 from goowe.storage.archive import Arrays, from_json_array, json_array
+from goowe.storage.arrays import Interlude
 from goowe.values import BadValue, class_name, plain, same_class
 
 
@@ -21,9 +22,9 @@ class LabelledModel(Model):
         super().__init__(*arguments)
         self.labels: dict[str, Any] = {}
 
-    def to_arrays(self) -> Arrays:
+    def to_arrays(self, make_way: Interlude = lambda: None) -> Arrays:
         labels = {text: label for text, label in self.labels.items() if isinstance(label, int | float)}
-        return super().to_arrays() | {"labels": json_array(labels)}
+        return super().to_arrays(make_way) | {"labels": json_array(labels)}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], options: RecordOptions | None = None) -> Model:

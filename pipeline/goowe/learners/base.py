@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from goowe import limits
 from goowe.storage.archive import Arrays
-from goowe.storage.arrays import CLASSES, FEATURES, Field, Saved, Stateful
+from goowe.storage.arrays import CLASSES, FEATURES, Field, Interlude, Saved, Stateful
 
 if TYPE_CHECKING:
     from goowe.learners.raw import RawRows
@@ -131,9 +131,9 @@ class Learner(ABC):
         multiple of `report_every`; with 0, never. Logging changes no result.
         """
 
-    def to_arrays(self) -> Arrays:
+    def to_arrays(self, make_way: Interlude = lambda: None) -> Arrays:
         """The whole state as numeric arrays: equal after equal steps, however they were cut or restored."""
-        return self.state.to_arrays() | {
+        return self.state.to_arrays(make_way) | {
             "features": np.array(len(self.nominal), np.int64),
             "classes": np.array(self.classes, np.int64),
             "nominal": self.nominal.copy(),

@@ -24,6 +24,7 @@ from goowe.quality.baselines import Baselines
 from goowe.records.decode import Decoded
 from goowe.records.options import RecordOptions
 from goowe.storage.archive import Arrays, from_json_array, json_array, nest, under
+from goowe.storage.arrays import Interlude
 from goowe.storage.envelope import UnreadableError
 from goowe.storage.formats import MODEL
 
@@ -196,7 +197,8 @@ class Model:
             self.learner.widen(nominal, classes)
         self._column_ids = ids
 
-    def to_arrays(self) -> Arrays:
+    def to_arrays(self, make_way: Interlude = lambda: None) -> Arrays:
+        """They are copies, which the model's later steps leave alone."""
         about = {
             "learner": self.name,
             "settings": self.learner.settings,
@@ -210,9 +212,9 @@ class Model:
         }
         return {
             "model": json_array(about),
-            **nest("learner", self.learner.to_arrays()),
+            **nest("learner", self.learner.to_arrays(make_way)),
             **nest("baselines", self.baselines.to_arrays()),
-            **nest("columns", self.columns.to_arrays()),
+            **nest("columns", {name: array.copy() for name, array in self.columns.to_arrays().items()}),
         }
 
     @classmethod

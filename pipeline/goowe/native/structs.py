@@ -4,6 +4,7 @@ Numba passes an array as seven words and counts references to it, which costs mo
 row. A `Struct` is passed as one word. Inside a kernel each of its arrays is a span: see spans.py.
 """
 
+import ctypes
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, ClassVar, get_type_hints
@@ -29,6 +30,12 @@ Singles = Annotated[NDArray[np.float32], np.dtype(np.float32)]
 
 # The words that a field takes. A checked span has its size in the second.
 _WORDS = 2 if CHECKED else 1
+_word_at = ctypes.c_ssize_t.from_address
+
+
+def _data_address(array: NDArray[Any]) -> int:
+    """`array.ctypes.data`, five times as fast: in NumPy's C interface it follows the object's head."""
+    return _word_at(id(array) + object.__basicsize__).value
 
 
 class StructType(types.Type):
@@ -65,7 +72,9 @@ class Struct:
     def __new__(cls, *args: Any, **keywords: Any) -> Any:
         self = super().__new__(cls)
         cells = np.zeros(_WORDS * len(cls._cell_of), np.int64)
-        vars(self).update(_ints=cells.data, _floats=cells.view(np.float64).data, _address=cells.ctypes.data)
+        vars(self).update(
+            _ints=cells.data, _floats=cells.view(np.float64).data, _address=_data_address(cells)
+        )
         return self
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -75,15 +84,19 @@ class Struct:
         elif kind is types.float64:
             self._floats[self._cell_of[name]] = value
         else:
-            if isinstance(kind, SpanType):
-                if not value.flags.c_contiguous or value.dtype != kind.numpy_dtype:
+            if type(kind) is SpanType:
+                if not (
+                    isinstance(value, np.ndarray)
+                    and value.flags.c_contiguous
+                    and value.dtype == kind.numpy_dtype
+                ):
                     raise TypeError(f"{name} must be a C-contiguous array of {kind.dtype}")
-                self._ints[self._cell_of[name]] = value.ctypes.data
+                self._ints[self._cell_of[name]] = _data_address(value)
                 if CHECKED:
                     self._ints[self._cell_of[name] + 1] = value.size
             elif kind is not None:
                 self._ints[self._cell_of[name]] = value._address
-            vars(self)[name] = value
+            self.__dict__[name] = value
 
     def __getstate__(self) -> dict[str, Any]:
         # A copy must not take over our addresses.

@@ -27,13 +27,9 @@ class Blobs(Sequence[bytes | None]):
     def of(cls, items: Sequence[bytes | None]) -> Blobs:
         if type(items) is cls:
             return items
-        array = pa.array(items, pa.large_binary())
-        _, offsets, data = array.buffers()
-        bounds = np.frombuffer(offsets, np.int64, len(array) + 1)
-        sizes = np.diff(bounds)
-        if array.null_count:
-            sizes[[item is None for item in items]] = NULL
-        return cls(np.frombuffer(data or bytearray(), np.uint8), bounds[:-1], sizes)
+        sizes = np.array([NULL if item is None else len(item) for item in items], np.int64)
+        _add_up(sizes, bounds := np.empty(len(sizes) + 1, np.int64))
+        return cls(np.frombuffer(bytearray().join(filter(None, items)), np.uint8), bounds[:-1], sizes)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Blobs]) -> Blobs:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -99,6 +99,14 @@ class Decoded:
         return hashes
 
 
+class Order(NamedTuple):
+    """The part of `Decoded` that a merge goes by, which is much quicker to read than the whole."""
+
+    times: Longs
+    steps: Longs
+    faults: dict[int, str]
+
+
 class Decoder:
     """Keeps nothing but compiled schemas, so no result depends on the records before."""
 
@@ -129,6 +137,7 @@ class Decoder:
         rows = Topic("features", options.features_proto, options.unwraps(*dict(row_fields), *selected))
         labels = Topic("labels", options.labels_proto, options.unwraps(*dict(label_fields)))
         self._features = Parser(rows, row_fields, options)
+        self._row_specials = Parser(rows, row_fields, None)
         self._labels = Parser(labels, label_fields, None, bare=True)
         self._feature_keys, self._label_keys = KeyReader("features", lookup), KeyReader("labels", lookup)
 
@@ -136,12 +145,10 @@ class Decoder:
         options = self._options
         parsed = self._parse(self._features, raw)
         keys = _keys(parsed) if options.key_field else self._kafka_keys(parsed, raw, self._feature_keys)
-        own_times = _NO_TIMES
-        if options.time_field or options.time_column:
-            own_times = _times(parsed, TIME_FIELD, raw.times, options.time_field)
+        times, own_times = self._row_times(parsed, raw)
         return Decoded(
             keys,
-            own_times if self._rows_go_by_field and len(own_times) else raw.times,
+            times,
             _steps(parsed),
             _in_order(parsed.faults),
             parsed.cells,
@@ -151,6 +158,22 @@ class Decoder:
             else _times(parsed, TIME_FIELD, np.full(len(raw), NO_TIME), None),
             values=parsed.values,
         )
+
+    def _row_times(self, parsed: Parsed, raw: RawRecords) -> tuple[Longs, Longs]:
+        """Those that the rows are joined by, and those of their time field if they have one."""
+        if not (self._options.time_field or self._options.time_column):
+            return raw.times, _NO_TIMES
+        own_times = _times(parsed, TIME_FIELD, raw.times, self._options.time_field)
+        return own_times if self._rows_go_by_field else raw.times, own_times
+
+    def feature_order(self, raw: RawRecords) -> Order:
+        parsed = self._row_specials.parse(raw.values, raw.headers, self._lookup)
+        return Order(self._row_times(parsed, raw)[0], _steps(parsed), parsed.faults)
+
+    def label_order(self, raw: RawRecords) -> Order:
+        parsed = self._labels.parse(raw.values, raw.headers, self._lookup)
+        times = _times(parsed, TIME_FIELD, raw.times, self._options.label_time_field)
+        return Order(times, _steps(parsed), parsed.faults)
 
     def labels(self, raw: RawRecords) -> Decoded:
         options = self._options

@@ -4,7 +4,7 @@ import numpy as np
 
 from goowe.limits import MAX_NESTING
 from goowe.native.jit import kernel
-from goowe.records.cells import INTEGER, MISSING, SPAN_BITS, TEXT, Bytes, Longs, int64
+from goowe.records.cells import INTEGER, MISSING, NUMBER, SPAN_BITS, TEXT, Bytes, Longs, bits_of, int64
 from goowe.records.sink import (
     BAD_JSON,
     BAD_TEXT,
@@ -21,6 +21,7 @@ from goowe.records.sink import (
 
 QUOTE, BACKSLASH, COMMA, COLON, MINUS, PLUS, POINT, ZERO, NINE, SPACE = b'"\\,:-+.09 '
 OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY, LETTER_E, LETTER_U = b"{}[]eu"
+_EXACT_DIGITS = 15  # So many fit a double.
 LOWER_CASE = 0x20
 TRUE, FALSE, NULL, NAN, INFINITY = (int.from_bytes(w, "big") for w in b"true false null NaN Infinity".split())
 
@@ -135,6 +136,7 @@ def _number_or_word(text: Bytes, start: int, end: int) -> tuple[int, int, int]:
     if peek(text, at, end) == POINT:
         at = _skip_digits(text, at + 1, end)
         sound &= at > whole_end + 1
+    fraction_end = at
     if peek(text, at, end) | LOWER_CASE == LETTER_E:
         sign = peek(text, at + 1, end)
         exponent = at + 1 + (sign in (PLUS, MINUS))
@@ -142,6 +144,13 @@ def _number_or_word(text: Bytes, start: int, end: int) -> tuple[int, int, int]:
         sound &= at > exponent
     if not sound:
         return -BAD_JSON, MISSING, 0
+    if at == fraction_end and whole_end < at <= first + _EXACT_DIGITS + 1:
+        # Both numbers are exact doubles, so their quotient is rounded as a parser of decimals rounds it.
+        digits, scale = 0, 1
+        for i in range(first, at):
+            if i != whole_end:
+                digits, scale = digits * 10 + int64(text[i]) - ZERO, scale * (10 if i > whole_end else 1)
+        return at, NUMBER, bits_of(-(digits / scale) if negative else digits / scale)
     if at > whole_end:
         return at, DIGITS, start << SPAN_BITS | at - start
     number = 0

@@ -14,11 +14,9 @@ Arrays = dict[str, NDArray[Any]]
 
 def write_arrays(arrays: Mapping[str, NDArray[Any]]) -> memoryview:
     """A zstd-compressed NumPy archive."""
-    plain = io.BytesIO()
-    np.savez(plain, allow_pickle=False, **arrays)
     compressed = pa.BufferOutputStream()
     with pa.CompressedOutputStream(compressed, "zstd") as stream:
-        stream.write(plain.getbuffer())
+        np.savez(stream, allow_pickle=False, **arrays)
     return memoryview(compressed.getvalue())
 
 

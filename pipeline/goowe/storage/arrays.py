@@ -3,7 +3,8 @@
 Kernels check no bounds, so whatever serves as an index must be declared with its bounds.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ NO_FEATURES = np.zeros(0, np.bool_)
 
 # For some axes by name, the places along them that stay.
 Kept = dict[str, NDArray[np.int64]]
+Interlude = Callable[[], None]
 
 
 class Axis(NamedTuple):
@@ -51,14 +53,13 @@ class Field(NamedTuple):
     missing: bool = False
 
     def shape(self, counts: Mapping[str, int], otherwise: tuple[int, ...]) -> tuple[int, ...]:
-        return tuple(
-            axis
-            if not isinstance(axis, Axis)
-            else axis.length(counts[axis.name])
-            if axis.name in counts
-            else other
-            for axis, other in zip(self.axes, otherwise, strict=True)
-        )
+        lengths = list(otherwise)
+        for place, axis in enumerate(self.axes):
+            if not isinstance(axis, Axis):
+                lengths[place] = axis
+            elif axis.name in counts:
+                lengths[place] = axis.length(counts[axis.name])
+        return tuple(lengths)
 
     def blank(self, counts: Mapping[str, int]) -> NDArray[Any]:
         return np.full(self.shape(counts, (0,) * len(self.axes)), self.start, self.dtype)
@@ -96,6 +97,7 @@ class Field(NamedTuple):
         return array.shape == self.shape(counts, array.shape) and bool(within.all())
 
 
+@cache
 def counter(high: int = MOST_ROWS, low: int = 0, start: int = 0) -> Field:
     return Field((), low, high, np.int64, start)
 
@@ -215,10 +217,14 @@ class Stateful:
         }
         self._become(self._keep(self._pack(), kept), self.nominal[features], len(classes))
 
-    def to_arrays(self) -> Arrays:
-        arrays = {name: np.array(array, order="C") for name, array in self._pack().items()}
+    def to_arrays(self, make_way: Interlude = lambda: None) -> Arrays:
+        """Copies. `make_way` is called after each, and may score rows outside the stream."""
+        arrays = {}
+        for name, array in self._pack().items():
+            arrays[name] = np.array(array, order="C")
+            make_way()
         for prefix, part in self.parts().items():
-            arrays |= {_dotted(prefix, name): array for name, array in part.to_arrays().items()}
+            arrays |= {_dotted(prefix, name): array for name, array in part.to_arrays(make_way).items()}
         return arrays
 
     def load(self, saved: Saved, nominal: NDArray[np.bool_], classes: int) -> None:

@@ -45,7 +45,7 @@ class HistoryPieces:
         pieces = self._seal_blocks(history, make_way) if history else {}
         about = {"snapshots": self._snapshots, "count": self._count, "blocks": self._blocks}
         with history.set_apart() if history else nullcontext():
-            return model.to_arrays() | {"history": json_array(about)}, pieces
+            return model.to_arrays(make_way) | {"history": json_array(about)}, pieces
 
     def _seal_blocks(self, history: Any, make_way: Callable[[], None]) -> dict[str, pa.RecordBatch]:
         self._count, starts, pieces = history.count, range(0, history.count, _BLOCK), {}

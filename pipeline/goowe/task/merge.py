@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from goowe.records.decode import Decoded
+from goowe.records.decode import Decoded, Order
 from goowe.records.raw import NO_RECORDS, RawRecords, as_slice
 from goowe.task.inputs import MergedBatch, SideRecords
 from goowe.task.lanes import (
@@ -27,6 +27,7 @@ from goowe.task.lanes import (
 
 Longs = NDArray[np.int64]
 Decode = Callable[[RawRecords], Decoded]
+ReadOrder = Callable[[RawRecords], Order]
 
 _CLOCK_SKEW = 3_600_000  # A time that is further ahead of its record's Kafka timestamp is not believed.
 _NO_LONGS = np.empty(0, np.int64)
@@ -36,11 +37,18 @@ class Side:
     """The records of one input that have been fetched and not yet stepped.
 
     Partition p is lane `p // stride`. `has_time_field` says that times are known only by decoding.
+    `read_order` may stand in for `decode` until the records are in order.
     """
 
     def __init__(
-        self, decode: Decode, offsets: Sequence[int], stride: int = 1, has_time_field: bool = False
+        self,
+        decode: Decode,
+        offsets: Sequence[int],
+        stride: int = 1,
+        has_time_field: bool = False,
+        read_order: ReadOrder | None = None,
     ) -> None:
+        self._read_order = read_order or decode
         self.lanes = np.zeros(0, LANE)
         self._decode, self._stride, self._has_time_field = decode, stride, has_time_field
         self._backlog: deque[RawRecords] = deque()
@@ -129,7 +137,7 @@ class Side:
         # Most producers write no steps, so their records are decoded only once they are in order.
         if self._has_time_field or self._reads_steps:
             pieces = (records[start : start + size] for start in range(0, len(records), size))
-            keys = np.concatenate([_sort_keys(piece, self._decode(piece)) for piece in pieces])
+            keys = np.concatenate([_sort_keys(piece, self._read_order(piece)) for piece in pieces])
         else:
             keys = _sort_keys(records, None)
         rank_keys(records.keys.data, records.keys.starts, records.keys.sizes, keys)
@@ -158,7 +166,7 @@ class Side:
         return SideRecords(self._decoded[part], raw.offsets, raw)
 
 
-def _sort_keys(raw: RawRecords, decoded: Decoded | None) -> Longs:
+def _sort_keys(raw: RawRecords, decoded: Decoded | Order | None) -> Longs:
     keys = np.zeros((len(raw), 4), np.int64)
     keys[:, OFFSET], keys[:, TIME] = raw.offsets, raw.times
     keys[:, STEP_NUMBER] = -1 if decoded is None else decoded.steps

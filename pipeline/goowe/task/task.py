@@ -78,7 +78,7 @@ class Task:
         model = self.model
         encoded = model.columns.encode(batch.features.decoded)
         paired = self.join.pair(self.settings, batch, model.rows, encoded.x, version)
-        self._make_way()
+        self.make_way()
         self.alerts.begin(model, batch, encoded, paired, self.quality.learned, self.control.paused)
         step = StepInHand(
             model,
@@ -90,7 +90,7 @@ class Task:
             batch.features.decoded,
             encoded,
             paired,
-            self._make_way,
+            self.make_way,
         )
         decisions, scored = self.decisions, self.quality.learned
         explainer = decisions.begin(model, batch.features.decoded, encoded, paired)
@@ -108,7 +108,7 @@ class Task:
             self._causes.add(paired.dead_letters)
         return output._replace(metrics=self.alerts.finish(model, step.metrics))
 
-    def _make_way(self) -> None:
+    def make_way(self) -> None:
         if self.model.is_fully_widened:  # Else to score a row would tell the learner of a column too soon.
             self.interlude()
 
@@ -161,10 +161,10 @@ class Task:
 
     def snapshot(self) -> Snapshot:
         """The state. Its arrays are views, to be packed before the next step."""
-        model, pieces = self._history.seal(self.model, self._make_way)
-        self._make_way()
+        model, pieces = self._history.seal(self.model, self.make_way)
+        self.make_way()
         new_segments = self.join.seal() | pieces
-        self._make_way()
+        self.make_way()
         arrays = {
             **model,
             **self._join_arrays(),

@@ -8,7 +8,7 @@ from typing import Any
 
 from goowe.limits import MAX_CLASSES, MAX_NAME_BYTES
 from goowe.values import kinds
-from goowe.values.python import BadValue, number_text, plain
+from goowe.values.python import BadValue, number_text, plain, to_text
 from goowe.values.reading import read_text
 
 NO_LABEL = "The label is missing."
@@ -19,9 +19,9 @@ _ID = re.compile(r"(?=.*[0-9])(?=.*[a-df-zA-DF-Z])[0-9A-Za-z][ -~]*(?<! )")
 
 def class_name(value: Any) -> str:
     """The one name of a class, so that 1, 1.0 and " 1" are the same. BadValue if the value names none."""
+    value = to_text(value) if type(value) is bytes else plain(value)
     if type(value) is str and len(value) <= MAX_NAME_BYTES and _ID.fullmatch(value):
         return value
-    value = plain(value)
     if isinstance(value, dict | list):
         raise BadValue("The label is not a single value.")
     if value is None or (isinstance(value, float) and not math.isfinite(value)):

@@ -36,6 +36,7 @@ class Inbox:
         self.offered = 0  # Batches, taken or not.
         self.out_of_step = False  # A batch was dropped, so the fetcher must go back to `delivered`.
         self.on_done: Callable[[], object] = lambda: None  # For when all that could be stepped is committed.
+        self.pause = 0.0  # Seconds for which the model wants records to gather while it keeps up.
         self._ends = [[UNKNOWN_END] * len(offsets) for offsets in self.delivered]
         self._held = [[0] * len(offsets) for offsets in self.delivered]
         self._spans = [[deque[Span]() for _ in offsets] for offsets in self.delivered]

@@ -78,7 +78,8 @@ class TaskLoop:
             self._snapshot(group)
             if self._options != self.state.task.model.options:
                 self._open_inbox()
-        self._versions.keep_if_due()
+        self.inbox.pause = self.desk.pause
+        self._versions.keep_if_due(self.desk.is_in_use)
         if self._versions.has_records:
             self._submit([], self.state.position, group)
         if self._step(group) or self._waits.end_if_vain(self.state.task.settings.join_window):

@@ -7,6 +7,7 @@ the latest labels would look as good as if labels came at once.
 import numpy as np
 
 from goowe.learners.plus.arithmetic import TINY, scramble
+from goowe.learners.trees.forest import reserved
 from goowe.native.structs import Floats, Ints, Singles, Struct, inlined, linked
 from goowe.storage.archive import Arrays
 from goowe.storage.arrays import CLASSES, MOST_ROWS, Axis, Field, Saved, Stateful, counter, enlarged
@@ -60,7 +61,8 @@ class ServedScores(Struct, Stateful):
     def _prepare(self) -> None:
         self.first, self.cells = 0, self.classes * self.width
         self.serials = enlarged(self.serials, (ROOM,))
-        self.scores = enlarged(self.scores, (ROOM, self.classes, self.width))
+        kept, self.scores = self.scores, reserved((ROOM, self.classes, self.width), np.float32)
+        self.scores[: len(kept)] = kept
 
 
 @inlined()

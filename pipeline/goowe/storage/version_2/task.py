@@ -16,6 +16,7 @@ _NEW_COUNTS = {"rows_in_silence": 0, "labels_corrected": 0}
 _FEED = (
     *("rate", "debt", "peak", "missing", "forgiven", "largest", "second", "third", "earlier_third", "rows"),
     *("labels", "earlier_rows", "earlier_labels", "quiet_rows", "silent", "unsure_below", "lost_below"),
+    *("longest_wait", "outwaited_below"),
 )
 _UNSET = -(1 << 60)
 # Version 1 knew waiting rows by the bytes of their keys, and took an envelope for a row like any other.

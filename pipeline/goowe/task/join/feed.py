@@ -21,6 +21,9 @@ FEED = np.dtype(
     + [(name, "i8") for name in ("rows", "labels", "earlier_rows", "earlier_labels", "quiet_rows", "silent")]
     # Rows below these serials were waiting in a spell: whose backlog may yet come, or did not.
     + [("unsure_below", "i8"), ("lost_below", "i8")]
+    # The most rows that have come between a row and its label. Rows below `outwaited_below` had waited
+    # twice as long when the feed was last well.
+    + [("longest_wait", "i8"), ("outwaited_below", "i8")]
 )
 
 
@@ -48,9 +51,10 @@ def note_label(feed: Any) -> None:
 
 
 @kernel(_nrt=False, forceinline=True)
-def note_joined(feed: Any, pending: Any, next_serial: Any) -> None:
+def note_joined(feed: Any, serial: Any, pending: Any, next_serial: Any) -> None:
     """Only a label that meets its row shows that the feed is alive."""
     feed["labels"] += 1
+    feed["longest_wait"] = max(feed["longest_wait"], next_serial - serial)
     feed["peak"] = max(feed["peak"], feed["debt"])
     feed["debt"] = max(0.0, min(feed["debt"], 2 * _bearable_debt(feed)) - _QUIETER)
     if feed["debt"] == 0:
@@ -79,6 +83,10 @@ def _settle(feed: Any, pending: Any, next_serial: Any) -> None:
         feed["unsure_below"], feed["forgiven"] = next_serial, peak / 4
     elif not feed["unsure_below"]:
         feed["missing"] = 0.0
+    # Until a whole window's rows have closed, the slowest labels may be yet to show.
+    rows, labels = feed["rows"] + feed["earlier_rows"], feed["labels"] + feed["earlier_labels"]
+    if labels >= _PERIOD_LABELS and rows >= 2 * pending:
+        feed["outwaited_below"] = next_serial - 2 * feed["longest_wait"]
     feed["silent"] = feed["quiet_rows"] = 0
     feed["peak"] = 0.0
 
@@ -86,4 +94,5 @@ def _settle(feed: Any, pending: Any, next_serial: Any) -> None:
 @kernel(_nrt=False, forceinline=True)
 def was_heard_for(feed: Any, serial: Any) -> Any:
     """Whether this row's label, if it has one, would have come."""
-    return not feed["silent"] and serial >= max(feed["unsure_below"], feed["lost_below"])
+    was_alive = not feed["silent"] or serial < feed["outwaited_below"]
+    return was_alive and serial >= max(feed["unsure_below"], feed["lost_below"])

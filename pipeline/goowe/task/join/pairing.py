@@ -100,7 +100,7 @@ def _join(state: State, rules: Rules, log: Log, at: Any, entry: Any) -> None:
     label, earlier = state.classes.places[place]["label"], row["label"]
     # A row from a saved model may hold a label that the live feed has yet to send.
     if earlier == NONE or row["serial"] < state.scalars[0]["carried_below"]:
-        feed.note_joined(state.feed[0], state.rows.head[SIZE], state.scalars[0]["next_row"])
+        feed.note_joined(state.feed[0], row["serial"], state.rows.head[SIZE], state.scalars[0]["next_row"])
     if label == earlier:
         counts["labels_repeated"] += 1
         return

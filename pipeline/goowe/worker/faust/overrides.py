@@ -10,7 +10,6 @@ import socket
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -49,8 +48,8 @@ class PacedFetcher(fetcher.Fetcher):
     for the transaction that is under way.
     """
 
-    def __init__(self, *arguments: Any, seconds: float, **options: Any) -> None:
-        self._seconds = seconds
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        self.pause = 0.0  # The least seconds between two answers of a broker.
         self._answered: dict[int, float] = {}  # When each broker last gave records.
         self._done: asyncio.Future[None] | None = None  # While records that were fetched are uncommitted.
         super().__init__(*arguments, **options)
@@ -71,7 +70,7 @@ class PacedFetcher(fetcher.Fetcher):
                 answered = self._answered.get(node_id, -math.inf)
                 if self._done and (left := answered + _COMMIT_SECONDS - time.monotonic()) > 0:
                     await asyncio.wait([self._done], timeout=left)
-                if (left := answered + self._seconds - time.monotonic()) > 0:
+                if (left := answered + self.pause - time.monotonic()) > 0:
                     await asyncio.sleep(left)
             if await super()._proc_fetch_request(assignment, node_id, request):
                 self._answered[node_id] = time.monotonic()
@@ -121,7 +120,7 @@ class BatchThread(driver.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: Any) -> aiokafka.AIOKafkaConsumer:
         fetcher.MemoryRecords, fetcher.PartitionRecords = FetchedBytes, PackedRecords
         options = self.app.options
-        aiokafka.consumer.consumer.Fetcher = partial(PacedFetcher, seconds=options.commit_interval / 1000)
+        aiokafka.consumer.consumer.Fetcher = PacedFetcher
         return aiokafka.AIOKafkaConsumer(
             bootstrap_servers=options.cluster.broker.split(","),
             client_id=self.app.conf.broker_client_id,
@@ -164,8 +163,13 @@ class BatchThread(driver.AIOKafkaConsumerThread):
     async def _fetch_batches(self) -> dict[TP, list[Batch]]:
         consumer, feeds = self._ensure_consumer(), self._feeds
         assignment: Any = self._assignment
-        inbox_of, on_done = self.app.inbox_of, consumer._fetcher.note_done
-        ready = assignment.active and sum(feed.steer(inbox_of(feed.number), on_done) for feed in feeds)
+        inboxes, on_done = (
+            {feed: self.app.inbox_of(feed.number) for feed in feeds},
+            consumer._fetcher.note_done,
+        )
+        pauses = [inbox.pause for inbox in inboxes.values() if inbox]
+        consumer._fetcher.pause = max([self.app.options.commit_interval / 1000, *pauses])
+        ready = assignment.active and sum(feed.steer(inbox, on_done) for feed, inbox in inboxes.items())
         fetched, cluster = {}, self.app.options.cluster
         # Outside this context aiokafka counts us as idle, and in time leaves the group for good.
         with consumer._subscription.fetch_context():

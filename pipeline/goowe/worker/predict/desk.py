@@ -1,6 +1,7 @@
 """Where requests wait for a model's thread, which answers them between the parts of its steps."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 _MOST_WAITING_ROWS = 4 * MOST_ROWS
 _SHORT_STEP = 256  # Records of each side, while requests come: they wait while the learner runs.
 _SHORT_STEPS_FOR_SECONDS = 5
+_PAUSE_PER_REQUEST, _LONGEST_PAUSE = 0.0002, 0.1  # Seconds, the first for each request a second.
 _CLOSED = "The model is being handed over or recovered."
 
 
@@ -58,6 +60,7 @@ class Desk:
         self._waiting: list[Question] = []
         self._lock = threading.Lock()
         self._last_asked = self._work_until = -float("inf")
+        self._rate = 0.0  # Requests a second, as of the last one.
         self._options = state.task.model.options
         self._decoder = Decoder(self._options, schemas)
 
@@ -69,7 +72,7 @@ class Desk:
                 raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, f"{_MOST_WAITING_ROWS} rows are waiting already.")
             self._waiting.append(question := Question(rows))
             question.reply.set_running_or_notify_cancel()  # From now on only `withdraw` can end the wait.
-        self._last_asked = time.monotonic()
+            self._rate, self._last_asked = self._request_rate + 1, time.monotonic()
         self._wake.stirred.set()
         return question
 
@@ -103,6 +106,15 @@ class Desk:
     @property
     def is_in_use(self) -> bool:
         return time.monotonic() - self._last_asked < _SHORT_STEPS_FOR_SECONDS
+
+    @property
+    def _request_rate(self) -> float:
+        return self._rate * math.exp(self._last_asked - time.monotonic())
+
+    @property
+    def pause(self) -> float:
+        """For how long records should gather: a step costs milliseconds however small, and requests wait."""
+        return min(_PAUSE_PER_REQUEST * self._request_rate, _LONGEST_PAUSE)
 
     def step_size(self, size: int) -> int:
         return min(size, _SHORT_STEP) if self.is_in_use else size

@@ -13,6 +13,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from goowe.learners.plus.arithmetic import TINY, softmax
 from goowe.learners.plus.members.base import Member, Row, write_column
@@ -67,6 +68,13 @@ class Kalman(Member):
 
     def kernels(self) -> tuple[Any, Any]:
         return _score, _learn
+
+    def widen(self, nominal: NDArray[np.bool_], classes: int) -> None:
+        if hasattr(self, "nominal") and len(nominal) == self.features:  # The slots stay as they are.
+            self.classes, self.margins = classes, np.zeros(padded(classes))
+            self.weights = enlarged(self.weights, (classes, self.stride))
+        else:
+            super().widen(nominal, classes)
 
     def _fields(self) -> dict[str, Field]:
         return {
