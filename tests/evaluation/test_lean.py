@@ -3,8 +3,8 @@ import sys
 
 PROGRAM = """
 import sys
-from goowe.cli.lean import refuse_costly_probes
-refuse_costly_probes()
+from goowe.cli.lean import start_lean
+start_lean()
 import numba.np.arraymath
 exec("import pyarrow; pyarrow.array([1])", {"__name__": "goowe.any"})
 assert not {"pandas", "scipy"} & set(sys.modules)

@@ -1,5 +1,6 @@
 """What the fork server of `forking.py` loads once, so that its children need not."""
 
+import gc
 import os
 import sys
 from unittest import mock
@@ -13,6 +14,7 @@ from goowe.worker.warmup import warm_up_worker
 for learner in "goowe", "goowe-plus":
     warm_up_worker(Model(learner), outputs=mock.Mock())
 warm_up_decisions(Model("goowe-plus"), explains=True)
+gc.freeze()  # Else each child scans all this, and so copies its pages.
 
 
 def run_command(words, environment, output, errors):

@@ -1,8 +1,7 @@
-"""PyArrow imports pandas, and Numba SciPy, just to see whether they are installed.
+"""What a command does without, to start sooner."""
 
-Each costs every start dearly. Those probes are told no, and every other import goes through.
-"""
-
+import gc
+import os
 import sys
 from traceback import walk_stack
 
@@ -10,6 +9,8 @@ _NUMBA_PROBES = ("_ensure_critical_deps", "_check_blas")
 
 
 class _ProbeRefuser:
+    """PyArrow imports pandas, and Numba SciPy, just to see whether they are installed. They are told no."""
+
     def find_spec(self, name: str, *_: object) -> None:
         if name not in ("pandas", "scipy", "scipy.linalg"):
             return
@@ -25,5 +26,8 @@ class _ProbeRefuser:
             raise ModuleNotFoundError(name, name=name)
 
 
-def refuse_costly_probes() -> None:
+def start_lean() -> None:
     sys.meta_path.insert(0, _ProbeRefuser())
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Our matrices are tiny, and idle threads spin.
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 1000)  # Else all that has been imported is scanned again and again.
