@@ -1,5 +1,6 @@
 """Fixtures for all tests. Those that need Kafka get a real broker, and are never skipped."""
 
+import gc
 import signal
 import uuid
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 
 # A background job ignores Ctrl-C, and the commands that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+gc.set_threshold(50_000, 20, 100)  # Compiling makes many objects, and little garbage.
 
 
 def pytest_collection_modifyitems(items):

@@ -33,7 +33,7 @@ def check(cluster, scores, source, window, rate):
 
 
 def test_on_payments(cluster, tmp_path):
-    check(cluster, tmp_path / "scores.parquet", ["payments", "--limit", "9000"], "4d", 1000)
+    check(cluster, tmp_path / "scores.parquet", ["payments", "--limit", "9000"], "4d", 1500)
 
 
 @pytest.mark.parametrize(("name", "rows", "window"), [("cards", 75_000, "8d"), ("news", 1000, "1d")])

@@ -5,16 +5,16 @@ import json
 import os
 import re
 import shlex
-import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 from goowe.errors import GooweError
 from goowe.kafka.settings import Cluster
 from goowe.operations.versus import compare
-from tests.worker.harness import PATIENCE, delete_records, read, records, send
+from tests.worker.harness import delete_records, read, records, run_to_end, send
 
 
 @pytest.fixture(scope="module")
@@ -27,12 +27,8 @@ def last_output(broker, tmp_path_factory):
                 exec(code, {})
                 continue
             for line in code.splitlines():
-                words, environment = [sys.executable, "-m", *shlex.split(line)], {"GOOWE_BROKER": broker}
-                done = subprocess.run(
-                    words, env=os.environ | environment, capture_output=True, timeout=PATIENCE
-                )
-                assert done.returncode == 0, done.stderr.decode()
-                output = done.stdout.decode()
+                with mock.patch.dict(os.environ, GOOWE_BROKER=broker):
+                    output = run_to_end([sys.executable, "-m", *shlex.split(line)])
     return output
 
 

@@ -1,7 +1,7 @@
 """`goowe` commands as real processes, forked from one that has loaded the libraries and kernels.
 
 That loading is most of what a short command costs, and the tests run hundreds. The tutorial, the story and
-the docs' examples start theirs as a user does.
+the guides start theirs as a user does.
 """
 
 import contextlib

@@ -35,9 +35,13 @@ def _start(words, output, errors):
 
 
 def goowe(command, cluster, *options, fails=False):
-    """Run a command to its end. Returns its standard output, or the error if it is meant to fail."""
+    return run_to_end(command_line(command, cluster, *options), fails)
+
+
+def run_to_end(words, fails=False):
+    """Returns the command's standard output, or the error if it is meant to fail."""
     with tempfile.NamedTemporaryFile("r") as output, tempfile.NamedTemporaryFile("r") as errors:
-        status = _start(command_line(command, cluster, *options), output, errors).wait(PATIENCE)
+        status = _start(words, output, errors).wait(PATIENCE)
         printed, log = output.read(), errors.read()
     assert (status != 0) == fails, log
     assert "Traceback" not in log, log

@@ -77,7 +77,7 @@ def test_a_long_commit_interval_does_not_hold_up_a_backlog(cluster):
 
 def test_a_fetch_that_is_cancelled_while_it_waits_its_turn_ends_quietly():
     async def cancel():
-        waiting = SimpleNamespace(_answered={0: time.monotonic()}, _seconds=3600, _done=None)
+        waiting = SimpleNamespace(_answered={0: time.monotonic()}, pause=3600, _done=None)
         caught_up = SimpleNamespace(tps=[])
         fetch = asyncio.create_task(
             faust_overrides.PacedFetcher._proc_fetch_request(waiting, caught_up, 0, None)

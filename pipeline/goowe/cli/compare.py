@@ -134,14 +134,15 @@ def _progress() -> Iterator[Callable[[Standing], None]]:
 
 
 def _print_accuracy(study: Study, results: Results) -> None:
-    from goowe.evaluation.survey import printable
+    from goowe.evaluation.survey import abridged
     from goowe.evaluation.tables import mean_scores, remarks
+    from goowe.values.printing import printable
 
     for section in study.sections:
         means = mean_scores(study, section, results, "accuracy")
-        rows = [["", *(printable(each.label, 80) for each in section.entrants)]]
+        rows = [["", *(abridged(each.label, 80) for each in section.entrants)]]
         for stream, values in zip(section.streams, means, strict=True):
-            rows.append([printable(stream.label, 80), *(f"{value:.2f}" for value in values)])
+            rows.append([abridged(stream.label, 80), *(f"{value:.2f}" for value in values)])
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         own_times = any("label_time_column" in stream.options for stream in section.streams)
         labels = "labels at their own times" if own_times else f"label delay {study.label_delay}"
@@ -149,5 +150,5 @@ def _print_accuracy(study: Study, results: Results) -> None:
         for name, *cells in rows:
             click.echo("  ".join([name.ljust(first), *map(str.rjust, cells, widths, strict=False)]))
         for remark in remarks(study, section, results):
-            click.echo(printable(remark, len(remark)))
+            click.echo(printable(remark))
         click.echo()

@@ -1,4 +1,4 @@
-"""On a new machine, a second process compiles the learner's kernels while this one compiles the task's.
+"""On a new machine, a second process compiles the learner and the measures while this one compiles the join.
 
 Numba compiles under one lock, so a thread would not do.
 """
@@ -53,5 +53,9 @@ def compile_learner(name: str, settings: Mapping[str, Any]) -> None:
 
 
 if __name__ == "__main__":
+    from goowe.model.model import Model
+    from goowe.task.warmup import warm_up_around_join
+
     gc.disable()
     compile_learner(sys.argv[1], json.loads(sys.argv[2]))
+    warm_up_around_join(Model(sys.argv[1], json.loads(sys.argv[2])))

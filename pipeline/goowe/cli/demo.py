@@ -9,7 +9,8 @@ from goowe.cli.options import learner_options
 from goowe.cli.source_options import schedule_options, source_options
 from goowe.stopping import interrupt_on_sigterm
 
-_FOR_PAYMENTS = {"alert_class": "1", "alert_budget": "40/day", "explain": "alerts"}
+_FOR_PAYMENTS = {"alert_class": "1", "explain": "alerts"}
+_BUDGET = {"alert_budget": "40/day"}
 
 
 @click.command("demo")
@@ -38,6 +39,6 @@ def command(**options: Any) -> None:
 
     given = {name: value for name in DECISION_OPTIONS if (value := options.pop(name)) is not None}
     if options["source"].lower() == "payments" and "alert_class" not in given:
-        given = _FOR_PAYMENTS | given
+        given = _FOR_PAYMENTS | ({} if "alert_threshold" in given else _BUDGET) | given
     with interrupt_on_sigterm():
         Demo(**options, decisions=with_decisions(given)).run()

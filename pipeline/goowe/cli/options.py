@@ -4,6 +4,8 @@ import json
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
 import click
@@ -24,6 +26,9 @@ def bundle(*options: Decorator) -> Decorator:
     return decorate
 
 
+_MILLISECONDS_FROM = 1e11
+
+
 class Duration(click.ParamType):
     """A length of time such as 90s or 24h, as milliseconds."""
 
@@ -34,6 +39,27 @@ class Duration(click.ParamType):
         if not match:
             self.fail(f"{value!r} is not a duration such as 500ms, 90s, 15m, 24h or 7d.", param, ctx)
         return round(float(match[1]) * _MILLISECONDS[match[2]])
+
+
+class Moment(click.ParamType):
+    """A time, as seconds since 1970. Without a zone it is this machine's."""
+
+    name = "time"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        text, now = str(value).strip(), datetime.now()
+        with suppress(ValueError, OverflowError):
+            if re.fullmatch(r"\d{9,13}(\.\d+)?", text):
+                return float(text) / (1000 if float(text) > _MILLISECONDS_FROM else 1)
+            if re.fullmatch(r"\d\d?:\d\d(:\d\d)?", text):
+                today = datetime.combine(date.today(), time(*map(int, text.split(":"))))  # type: ignore[arg-type]
+                return (today - timedelta(days=today > now)).timestamp()
+            return datetime.fromisoformat(text).timestamp()
+        with suppress(click.BadParameter):
+            return max(0, now.timestamp() - Duration().convert(text.removesuffix("ago"), param, ctx) / 1000)
+        self.fail(
+            f"{value!r} is not a time such as 14:30 or 2027-01-05T14:30Z, or an age such as 90m.", param, ctx
+        )
 
 
 def parse_settings(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:

@@ -1,34 +1,16 @@
 """goowe redrive"""
 
-import time
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from goowe.cli.cluster_options import cluster_options
 from goowe.cli.confirmation import confirm
-from goowe.cli.options import Duration
+from goowe.cli.options import Moment
 
 if TYPE_CHECKING:
     from goowe.kafka.settings import Cluster
     from goowe.operations.redrive import Outcome
-
-
-class _Moment(click.ParamType):
-    """Milliseconds since 1970, from an ISO date and time or from how long ago it was."""
-
-    name = "time"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        try:
-            moment = datetime.fromisoformat(str(value))
-            return int(1000 * moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
-        except ValueError:
-            try:
-                return int(1000 * time.time()) - Duration().convert(value, param, ctx)
-            except click.BadParameter:
-                self.fail(f"{value!r} is neither a time such as 2026-01-31T09:00Z nor an age such as 2h.")
 
 
 @click.command("redrive")
@@ -37,23 +19,24 @@ class _Moment(click.ParamType):
 @click.option(
     "--topic", metavar="TOPIC", multiple=True, help="Only those from features, labels or this topic."
 )
-@click.option("--since", type=_Moment(), help="Only those refused since then: 2026-01-31T09:00Z, or 2h ago.")
-@click.option("--until", type=_Moment(), help="Only those refused before then.")
+@click.option("--since", type=Moment(), help="Only those refused since then: 2026-01-31T09:00Z, or 2h ago.")
+@click.option("--until", type=Moment(), help="Only those refused before then.")
 @click.option("--dry-run", is_flag=True, help="Count them, and send nothing.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 def command(
     cluster: Cluster,
     cause: tuple[str, ...],
     topic: tuple[str, ...],
-    since: int | None,
-    until: int | None,
+    since: float | None,
+    until: float | None,
     dry_run: bool,
     yes: bool,
 ) -> None:
     """Send dead letters back to their topics after a fix, each once."""
     from goowe.operations.redrive import Choice, Redrive
 
-    redrive = Redrive(cluster, Choice(cause, topic, since, until))
+    start, end = (None if seconds is None else int(1000 * seconds) for seconds in (since, until))
+    redrive = Redrive(cluster, Choice(cause, topic, start, end))
     outcome = redrive.plan()
     if dry_run or not outcome.sent:
         _show(outcome, "Would send")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from goowe.cli.cluster_options import cluster_options
+from goowe.values.printing import printable
 
 if TYPE_CHECKING:
     from goowe.kafka.settings import Cluster
@@ -72,7 +73,7 @@ def _show_comparison(report: dict[str, Any]) -> None:
         lines.append((f"{title} {report[span]['rows']:,} rows", "", ""))
         lines += [
             (
-                "  " + name.format(_printable(scores[0]["rare_class"] or "")),
+                "  " + name.format(printable(scores[0]["rare_class"] or "")),
                 *(_shown(each[key], form) for each in scores),
             )
             for key, (name, form) in _MEASURES.items()
@@ -101,9 +102,9 @@ def _show_status(report: dict[str, Any]) -> None:
         *_dead_letters(total["dead_letters"]),
         *_silence(total),
     ):
-        click.echo(_printable(line))
+        click.echo(printable(line))
     for line in (*_control(report["partitions"]), *report["hints"], *_alerts(report)):
-        click.echo(_printable(line))
+        click.echo(printable(line))
 
 
 def _control(models: list[dict[str, Any]]) -> Iterator[str]:
@@ -189,11 +190,6 @@ def _show_table(lines: Sequence[tuple[str, ...]]) -> None:
         click.echo("  ".join(cell.rjust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
-def _printable(text: str) -> str:
-    """Text from a record or a client, with nothing that a terminal would obey."""
-    return "".join(filter(str.isprintable, text))
-
-
 def _shown(value: float | None, form: str) -> str:
     return "-" if value is None else form.format(value)
 
@@ -203,7 +199,7 @@ def _line(name: str, owner: str, facts: dict[str, Any]) -> tuple[str, ...]:
     shares = facts["recent"]["accuracy"], *totals
     return (
         name,
-        _printable(owner),
+        printable(owner),
         *(_shown(facts[key], "{:,}") for key in ("lag", "learned", "pending")),
         *(_shown(share, "{:.2%}") for share in shares),
         _shown(facts["checkpoint_age"], "{:,.0f} s ago"),

@@ -4,14 +4,11 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
+from goowe.values.printing import printable
 from goowe_replay.schedule import LabelDelay
 
 _WEIGHTS_KEPT = 200
 _ALERTS_KEPT = 5
-
-
-def printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
 @dataclass

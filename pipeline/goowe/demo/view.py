@@ -9,7 +9,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from goowe.demo.story import Story, printable
+from goowe.demo.story import Story
+from goowe.values.printing import printable
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _AXIS = 6

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from goowe.errors import GooweError
-from goowe.evaluation.survey import printable
+from goowe.evaluation.survey import abridged
 from goowe.model.reasons import code_among
 from goowe.quality.decisions import DecisionMeasures
 from goowe.task.settings import TaskSettings
@@ -55,7 +55,7 @@ def decision_facts(record: Mapping[str, Any] | None) -> list[tuple[str, float | 
         facts += [
             (
                 "Alerts",
-                f"{measures.alerts:,} of class {printable(measures.alert_class)} ({share:.2%} of the rows)",
+                f"{measures.alerts:,} of class {abridged(measures.alert_class)} ({share:.2%} of the rows)",
                 "",
             ),
             ("  their precision", measures.precision, ".2%"),
@@ -65,6 +65,6 @@ def decision_facts(record: Mapping[str, Any] | None) -> list[tuple[str, float | 
     title = "Fields that matter"
     for name, share in list(measures.importance.items())[:_FIELDS_SHOWN]:
         if share >= _LEAST_SHARE:
-            facts.append((title, f"{share:<4.0%} {printable(name)}", ""))
+            facts.append((title, f"{share:<4.0%} {abridged(name)}", ""))
             title = ""
     return facts

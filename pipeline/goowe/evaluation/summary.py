@@ -5,7 +5,7 @@ from dataclasses import fields
 from typing import Any
 
 from goowe.evaluation.decisions import decision_facts
-from goowe.evaluation.survey import printable
+from goowe.evaluation.survey import abridged
 from goowe.evaluation.units import BYTES, in_units
 from goowe.evaluation.waits import DEFAULT_WINDOW, as_duration
 from goowe.quality.measures import Measures
@@ -59,7 +59,7 @@ def _quality(measures: Measures) -> Facts:
     share = measures.rows_by_class[rare] / measures.rows
     precision = "never predicted" if measures.rare_precision is None else f"{measures.rare_precision:.2%}"
     its_own: Facts = [
-        ("Rarest class", f"{printable(rare)} ({share:.2%} of the rows)", ""),
+        ("Rarest class", f"{abridged(rare)} ({share:.2%} of the rows)", ""),
         ("  its precision", precision, ""),
         ("  its recall", measures.rare_recall, ".2%"),
         ("  its PR-AUC", measures.pr_auc, ".4f"),
@@ -79,7 +79,7 @@ def _join(summary: Mapping[str, Any]) -> Facts:
         facts.append(("Labels not joined", f"{others:,} (see --key-column, --match and --classes)", ""))
     if (sooner := summary["sooner_class"]) is not None:
         advice = "if rows say when their outcome is settled, give --due-column (to a worker, --due-field)"
-        facts.append(("Sooner labels", f"{printable(sooner)}; {advice}", ""))
+        facts.append(("Sooner labels", f"{abridged(sooner)}; {advice}", ""))
     if late or wait > DEFAULT_WINDOW:
         needed = as_duration(wait)
         facts.append(

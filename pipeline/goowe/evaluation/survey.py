@@ -13,6 +13,7 @@ from goowe.features.columns import Columns
 from goowe.features.profile import ColumnProfile
 from goowe.limits import MAX_CLASSES, MAX_FEATURES
 from goowe.records.options import RecordOptions
+from goowe.values.printing import printable
 from goowe_replay import Rows, Source
 
 _PROFILED_CELLS = 1 << 20
@@ -106,10 +107,10 @@ class Survey:
         }
 
 
-def printable(text: str, longest: int = _LONGEST_NAME) -> str:
+def abridged(text: str, longest: int = _LONGEST_NAME) -> str:
     """A user's text for a terminal."""
     short = text if len(text) <= longest else f"{text[: longest - 3]}..."
-    return "".join(character if character.isprintable() else "?" for character in short)
+    return printable(short)
 
 
 def survey_lines(read: Mapping[str, Any]) -> list[str]:
@@ -119,16 +120,16 @@ def survey_lines(read: Mapping[str, Any]) -> list[str]:
 
 def _role_lines(read: Mapping[str, Any]) -> Iterator[str]:
     counts, rows = list(read["labels"].items()), sum(read["labels"].values()) + read["unlabelled_rows"]
-    shares = [f"{printable(name)}: {count / rows:.2%}" for name, count in counts[:_CLASSES_SHOWN] if count]
+    shares = [f"{abridged(name)}: {count / rows:.2%}" for name, count in counts[:_CLASSES_SHOWN] if count]
     if len(counts) > _CLASSES_SHOWN:
         shares.append(f"{len(counts) - _CLASSES_SHOWN} more classes")
     if read["unlabelled_rows"]:
         shares.append(f"no label: {read['unlabelled_rows'] / rows:.2%}")
-    label = printable(read["label_column"] or "in the labels file")
+    label = abridged(read["label_column"] or "in the labels file")
     yield f"{'Label column':<23}{label} ({', '.join(shares)})"
     for role in ("key", "time", "label_time", "due"):
         if name := read[f"{role}_column"]:
-            yield f"{role.replace('_', ' ').capitalize() + ' column':<23}{printable(name)}"
+            yield f"{role.replace('_', ' ').capitalize() + ' column':<23}{abridged(name)}"
 
 
 def _column_lines(read: Mapping[str, Any]) -> Iterator[str]:
@@ -136,14 +137,14 @@ def _column_lines(read: Mapping[str, Any]) -> Iterator[str]:
     columns = read["columns"]
     by_kind = Counter(column["kind"] for column in columns)
     shown = len(columns) if len(columns) <= _COLUMNS_SHOWN else _COLUMNS_SHOWN // 2 // len(by_kind)
-    width = max([21, *(len(printable(column["name"])) for column in columns)]) + 2
+    width = max([21, *(len(abridged(column["name"])) for column in columns)]) + 2
     also = "  Also read as" if any(column["read_as"] for column in columns) else ""
     yield f"{'Column':<{width}}{'Kind':<10}{'Missing':>8}{'Values':>11}{also}"
     seen: Counter[str] = Counter()
     for column in columns:
         seen[kind := column["kind"]] += 1
         if seen[kind] <= shown:
-            name, also = printable(column["name"]), f"  {column['read_as']}" if column["read_as"] else ""
+            name, also = abridged(column["name"]), f"  {column['read_as']}" if column["read_as"] else ""
             yield f"{name:<{width}}{kind:<10}{column['missing']:>8.1%}{column['values']:>11,}{also}"
     for kind, count in by_kind.items():
         if count > shown:
@@ -154,7 +155,7 @@ def _column_lines(read: Mapping[str, Any]) -> Iterator[str]:
 
 def _leak_lines(read: Mapping[str, Any]) -> Iterator[str]:
     if leaks := read["leaks"]:
-        names = ", ".join(repr(printable(leak["column"])) for leak in leaks[:_LEAKS_SHOWN])
+        names = ", ".join(repr(abridged(leak["column"])) for leak in leaks[:_LEAKS_SHOWN])
         more = f" and {len(leaks) - _LEAKS_SHOWN} more" if len(leaks) > _LEAKS_SHOWN else ""
         yield ""
         yield (

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from goowe.values.printing import printable
+
 _KEPT_ACTIONS = 8
 _LONGEST_TEXT = 400
 
@@ -24,7 +26,7 @@ class Control:
     next_order: int = 0  # An offset in that topic.
 
     def note(self, kind: str, text: str, order: str | None = None, refused: bool = False) -> None:
-        text = "".join(filter(str.isprintable, text[:_LONGEST_TEXT]))  # It may quote the names of fields.
+        text = printable(text[:_LONGEST_TEXT])  # It may quote the names of fields.
         action = {"time": time.time(), "kind": kind, "text": text, "refused": refused, "order": order}
         self.actions = [*self.actions, action][-_KEPT_ACTIONS:]
 

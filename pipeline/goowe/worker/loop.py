@@ -186,8 +186,8 @@ class TaskLoop:
             if not self.committer.has_waiting:
                 self.inbox.on_done()
             then()
-            log_alerts(state.number, filter(None, (report["alert"] for report in reports)))
             context.watch.committed(state.number, summary, output, kinds)
+            log_alerts(state.number, filter(None, (report["alert"] for report in reports)))
 
         if context.failure is None:
             self.committer.submit(
