@@ -132,3 +132,20 @@ def test_models_by_a_field_keep_each_customer_whole_and_find_labels_that_lack_it
     }
     assert (len(homes), len({model for _, model in homes})) == (13, 3)
     assert sum(live_state(cluster, model).task.model.learned for model in range(3)) == 401
+
+
+def test_a_record_that_fits_only_when_compressed_does_not_stop_the_copying(cluster):
+    ensure_inputs(cluster)
+    producer, topic = cluster.producer(compression_type="zstd"), cluster.topic("features")
+    producer.produce(topic, json.dumps({"x": "a" * 2_400_000}), "value")
+    producer.produce(topic, '{"x": 1}', "header", headers=[("trace", bytes(1_500_000)), ("small", b"1")])
+    producer.produce(topic, '{"x": 2}', "k" * 1_500_000)
+    producer.flush(30)
+    labels = [("header", {"label": 1}), ("k" * 1_500_000, {"label": 0})]
+    send(cluster, "labels", labels, compression_type="zstd")
+    catch_up(cluster, "--repartition", 2, "--learner", "goowe")
+    [letter] = dead_letters(cluster)
+    assert (letter["key"], letter["cut"], letter["offset"]) == (b"value", b"value", b"0")
+    assert b"too large to be copied" in letter["message"]
+    assert sorted(each["offset"] for each in read(cluster, "predictions")) == [1, 2]
+    assert counts(cluster)["learned"] == 2

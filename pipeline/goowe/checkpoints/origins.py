@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from goowe.checkpoints.layout import Layout, Position
+from goowe.kafka.cutting import CUT_HEADER
+from goowe.records.blobs import Blobs
 from goowe.records.decode import Decoded, Decoder
 from goowe.records.framing import SchemaLookup
 from goowe.records.options import RecordOptions
@@ -17,10 +19,20 @@ from goowe.task.merge import Decode, Merger, Side
 ORIGIN_HEADER = "__goowe.origin"  # Always a record's last.
 ORIGIN = np.dtype([("partition", ">i4"), ("offset", ">i8"), ("step", ">i8")])
 TIME_HEADER = "__goowe.timestamp"  # Just before it, where the copy could not take the original's timestamp.
+# Before those comes CUT_HEADER, where the original was too large.
+_CUT_VALUE = "The record is too large to be copied, once it is uncompressed."
 
 
 def origins(headers: Iterable[Headers]) -> NDArray[Any]:
     return np.frombuffer(b"".join([pairs[-1][1] or b"" for pairs in headers]), ORIGIN)
+
+
+def without_marks(headers: Headers) -> tuple[Headers, list[str]]:
+    """A copy's own headers, and which of its parts are not whole."""
+    own = headers[:-2] if len(headers) > 1 and headers[-2][0] == TIME_HEADER else headers[:-1]
+    if own and own[-1][0] == CUT_HEADER:
+        return own[:-1], (own[-1][1] or b"").decode(errors="replace").split(",")
+    return own, []
 
 
 def decoders(options: RecordOptions, schemas: SchemaLookup, copied: bool) -> tuple[Decode, Decode]:
@@ -32,11 +44,22 @@ def decoders(options: RecordOptions, schemas: SchemaLookup, copied: bool) -> tup
     def as_copies(decode: Decode) -> Decode:
         def decode_copies(raw: RawRecords) -> Decoded:
             steps = origins(raw.headers)["step"].astype(np.int64)
-            return replace(decode(replace(raw, times=_original_times(raw))), steps=steps)
+            raw = replace(raw, times=_original_times(raw))
+            cut = {at for at, pairs in enumerate(raw.headers) if len(pairs) > 1 and _lacks_value(pairs)}
+            if cut:  # The start of a value may look like a whole one.
+                raw = replace(
+                    raw, values=Blobs.of([None if at in cut else v for at, v in enumerate(raw.values)])
+                )
+            decoded = decode(raw)
+            return replace(decoded, steps=steps, faults=decoded.faults | dict.fromkeys(cut, _CUT_VALUE))
 
         return decode_copies
 
     return as_copies(decoder.features), as_copies(decoder.labels)
+
+
+def _lacks_value(headers: Headers) -> bool:
+    return "value" in without_marks(headers)[1]
 
 
 def _original_times(raw: RawRecords) -> NDArray[np.int64]:

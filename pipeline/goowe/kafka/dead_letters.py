@@ -5,14 +5,12 @@ from typing import NamedTuple
 
 from confluent_kafka import Message
 
+from goowe.kafka.cutting import cut_to_fit, size_of
 from goowe.kafka.messages import headers_of
 from goowe.records.raw import Headers
 
 _PREFIX = "__goowe.errors."
 _CAUSE_BYTES = 2000
-_HEADER_FRAMING = 10
-_CUT_ROOM = 64  # For the header that says what was cut.
-CUT_KEY_BYTES = 1024
 
 
 class Refused(NamedTuple):
@@ -27,7 +25,7 @@ class Refused(NamedTuple):
 
     @property
     def size(self) -> int:
-        return len(self.key or b"") + len(self.value or b"") + _size(self.headers)
+        return len(self.key or b"") + len(self.value or b"") + size_of(self.headers)
 
     def to_record(self, limit: int) -> tuple[bytes | None, bytes | None, Headers]:
         """The key, value and headers, which together take at most `limit` bytes."""
@@ -38,23 +36,11 @@ class Refused(NamedTuple):
             "offset": self.offset,
         }
         ours = [(_PREFIX + name, _utf8(str(fact), _CAUSE_BYTES)) for name, fact in facts.items()]
-        headers = [(_utf8(name).decode(), text) for name, text in _without_ours(self.headers)]
-        room = limit - _size(ours)
-        if self._replace(headers=headers).size <= room:
-            return self.key, self.value, headers + ours
-
-        room -= _CUT_ROOM
-        key = self.key and self.key[:CUT_KEY_BYTES]
-        room -= len(key or b"")
-        kept, spare = [], max(room // 4, room - len(self.value or b""))
-        for header in headers:
-            if (size := _size([header])) <= spare:
-                kept.append(header)
-                room, spare = room - size, spare - size
-        value = self.value and self.value[:room]
-        changed = {"key": key != self.key, "headers": kept != headers, "value": value != self.value}
-        cut = ",".join(part for part in changed if changed[part])
-        return key, value, [*kept, *ours, (_PREFIX + "cut", cut.encode())]
+        headers: Headers = [(_utf8(name).decode(), text) for name, text in _without_ours(self.headers)]
+        key, value, headers, cut = cut_to_fit(self.key, self.value, headers, limit - size_of(ours))
+        if parts := ",".join(dict.fromkeys([*self.cut, *cut])):
+            ours.append((_PREFIX + "cut", parts.encode()))
+        return key, value, [*headers, *ours]
 
     @classmethod
     def from_message(cls, message: Message) -> Refused:
@@ -78,7 +64,3 @@ def _without_ours(headers: Headers) -> Headers:
 
 def _utf8(text: str, most: int | None = None) -> bytes:
     return text.encode(errors="replace")[:most].decode(errors="ignore").encode()
-
-
-def _size(headers: Headers) -> int:
-    return sum(len(name.encode()) + len(value or b"") + _HEADER_FRAMING for name, value in headers)

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from goowe.checkpoints.origins import origins
-from goowe.kafka.dead_letters import CUT_KEY_BYTES, Refused
+from goowe.checkpoints.origins import origins, without_marks
+from goowe.kafka.cutting import CUT_HEADER, CUT_KEY_BYTES
+from goowe.kafka.dead_letters import Refused
 from goowe.kafka.schemas import Schemas
 from goowe.kafka.settings import INPUTS, OUTPUTS
 from goowe.kafka.topics import size_limits
@@ -23,7 +24,7 @@ from goowe.worker.options import WorkerOptions
 
 log = logging.getLogger(__name__)
 
-_CUT_KEY = ("__goowe.cut", b"key")
+_CUT_KEY = (CUT_HEADER, b"key")
 _SCHEMAS = {"predictions": "prediction", "alerts": "prediction", "weights": "weights", "metrics": "metrics"}
 
 
@@ -140,13 +141,13 @@ class Outputs:
         return _outgoing(*self._place("dead-letters", partition), records)
 
     def _refused(self, partition: int, letter: DeadLetter) -> Refused:
-        headers, offset = list(letter.headers), letter.offset
+        headers, offset, cut = letter.headers, letter.offset, list[str]()
         partition = partition if letter.partition < 0 else letter.partition
         if self._options.repartition:
             partition, offset, _ = origins([headers])[0].tolist()
-            headers.pop()
+            headers, cut = without_marks(headers)
         topic = self._options.cluster.topic(INPUTS[letter.side])
-        return Refused(letter.key, letter.value, headers, letter.cause, topic, partition, offset)
+        return Refused(letter.key, letter.value, headers, letter.cause, topic, partition, offset, tuple(cut))
 
 
 def _longest(parts: Sequence[bytes | None]) -> int:

@@ -14,9 +14,17 @@ from numpy.typing import NDArray
 from goowe.checkpoints.merged import MergedReader, Waits, position_of
 from goowe.checkpoints.origins import ORIGIN, ORIGIN_HEADER, TIME_HEADER
 from goowe.checkpoints.rerun import InputsLost, records_gone
+from goowe.kafka.cutting import CUT_HEADER, cut_to_fit, size_of
 from goowe.kafka.failures import fatal_error, is_fatal
 from goowe.kafka.groups import GroupMetadata, committed_offsets, owns
-from goowe.kafka.topics import Partition, end_offsets, partition_counts, partitions_of, start_offsets
+from goowe.kafka.topics import (
+    Partition,
+    end_offsets,
+    partition_counts,
+    partitions_of,
+    size_limit,
+    start_offsets,
+)
 from goowe.kafka.transactions import Committer, Outgoing, Work, fence
 from goowe.records.options import RecordOptions
 from goowe.records.raw import RawRecords, memory_of
@@ -32,6 +40,7 @@ log = logging.getLogger(__name__)
 _RECOUNT_SECONDS = 5
 _REFRESH_SECONDS = 3600  # Kafka forgets the offsets of a group that has not committed for days.
 _LARGE_BYTES = 8 << 20
+_MARK_BYTES = 128  # For the headers that a copy gains.
 _CLOCK_SKEW = 60_000  # A copy is stamped no further ahead of our clock, as its topic may refuse that.
 
 
@@ -42,6 +51,7 @@ class Copier:
         self._context, self._runner = context, runner
         self._cluster, self._layout = context.options.cluster, context.options.layout
         self._group = self._cluster.groups[1]
+        self._limits: dict[str, int] = {}  # Of a copy's size, by topic.
         threading.Thread(target=self._run, name="copier", daemon=True).start()
 
     def _run(self) -> None:
@@ -78,6 +88,7 @@ class Copier:
         context, layout, whole = self._context, self._layout, self._layout.uncopied
         counts = partition_counts(context.admin, layout.sources)
         copies = partitions_of(dict.fromkeys(layout.inputs, layout.models))
+        self._limits = {topic: size_limit(context.admin, topic) for topic in layout.inputs}
         ends = end_offsets(context.admin, copies, committed=False)
         steps = np.array(list(ends.values())).reshape(2, -1).sum(axis=0)  # These lie past all earlier ones.
         committed = self._starts(partitions_of(counts), has_copied=bool(steps.any()))
@@ -146,10 +157,20 @@ class Copier:
             for target in np.unique(models[side]).tolist():
                 assert records.raw is not None
                 chosen = np.flatnonzero(models[side] == target)
-                copies.append(
-                    _copy_of(records.raw.take(chosen), numbers[step.order == side][chosen], topic, target)
-                )
+                raw = _fitted(records.raw.take(chosen), self._limits[topic] - _MARK_BYTES)
+                copies.append(_copy_of(raw, numbers[step.order == side][chosen], topic, target))
         return copies
+
+
+def _fitted(raw: RawRecords, room: int) -> RawRecords:
+    sizes = raw.keys.sizes + raw.values.sizes + (list(map(size_of, raw.headers)) if any(raw.headers) else 0)
+    if not len(large := np.flatnonzero(sizes > room)):
+        return raw
+    keys, values, headers = list(raw.keys), list(raw.values), list(raw.headers)
+    for at in large.tolist():
+        keys[at], values[at], kept, cut = cut_to_fit(keys[at], values[at], headers[at], room)
+        headers[at] = [*kept, (CUT_HEADER, ",".join(cut).encode())]
+    return RawRecords(keys, values, headers, raw.offsets, raw.times, raw.partitions)
 
 
 def _copy_of(raw: RawRecords, steps: NDArray[np.int64], topic: str, partition: int) -> Outgoing:
