@@ -5,6 +5,7 @@ from aiokafka import TopicPartition
 
 from goowe.checkpoints.origins import ORIGIN, ORIGIN_HEADER
 from goowe.features.warmup import warm_up_columns
+from goowe.kafka.partitioner import murmur2_partitions
 from goowe.model.model import Model
 from goowe.records.decode import Decoder
 from goowe.records.framing import single_object_prefix
@@ -51,3 +52,4 @@ def warm_up_worker(model: Model, outputs: Outputs) -> None:
     step = merger.next_step(4)
     outputs.records(0, task.model, step.features, task.step(step))
     Task.restore(task.snapshot().arrays, {})
+    murmur2_partitions(step.features.decoded.keys, 2)
