@@ -9,7 +9,7 @@ from goowe.kafka.topics import settled_ends
 from tests.faults.hostile import HostileProducer
 from tests.worker.harness import Process, wait_for
 
-ROWS_A_SECOND = 200
+ROWS_A_SECOND = 100
 MOST_ROWS = 2_000_000
 
 

@@ -9,6 +9,7 @@ import io
 import itertools
 import json
 import random
+import threading
 import time
 from collections import Counter
 from unittest import mock
@@ -21,6 +22,9 @@ from confluent_kafka import Producer
 SOUND = b"row-"
 HOUR = 3_600_000
 DAY = 24 * HOUR
+
+
+_PATCHING = threading.Lock()  # Several pipelines are fed at once.
 
 
 class _NotUtf8(str):
@@ -37,6 +41,7 @@ def send_bad_header_name(broker, topic, key, value, headers=()):
 
     builder = {"DefaultRecordBatchBuilder": _DefaultRecordBatchBuilderPy}
     with (
+        _PATCHING,
         mock.patch.multiple(aiokafka.producer.producer, **builder),
         mock.patch.multiple(aiokafka.producer.message_accumulator, **builder),
     ):
