@@ -175,7 +175,7 @@ def _spoil_a_copy(site, at, expected):
         ensure_topics(copy, STATE, 1)
         send(copy, "checkpoints", [(key, bytes(value)), *rest])
         assert expected in catch_up(copy, fails=True)
-    assert sum(state_ends(copy).values()) == 1 + len(rest)
+        assert sum(state_ends(copy).values()) == 1 + len(rest)
 
 
 def damaged_checkpoint(site):

@@ -126,12 +126,12 @@ def _run_one(brokers, name, learner, faults, seed, ending):
                 print(
                     f"{name} {number}/{len(faults)}: {fault}, {time.monotonic() - started:.1f} s", flush=True
                 )
+        running.enter_context(Site.broker_lock)  # The checks do not outlast a broker's outage.
         site.finish()
         catch_up(cluster, *options)
         recorder.catch_up()
-    counts = check_counts(cluster, defaults="--default-label" in options)
-    print(name, counts, f"{recorder.aborted_snapshots} snapshots were cut short.", flush=True)
-    check_journal(cluster, recorder.committed, site.orders, site.versions)
-    if setup.feed is ReplayFeed and not site.orders:
-        with Site.broker_lock:
+        counts = check_counts(cluster, defaults="--default-label" in options)
+        print(name, counts, f"{recorder.aborted_snapshots} snapshots were cut short.", flush=True)
+        check_journal(cluster, recorder.committed, site.orders, site.versions)
+        if setup.feed is ReplayFeed and not site.orders:
             check_against_unbroken_run(cluster, options)
