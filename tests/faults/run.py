@@ -22,7 +22,8 @@ OWN_TIMES = ("--time-field", "at", "--label-time-field", "at")
 DEFAULT_LABEL = ("--default-label", "false", "--join-window", "20s")
 SMALL = {"max.message.bytes": "262144"}
 KEEP_ALL = {"retention.ms": "-1", "retention.bytes": "-1"}
-ANY_TIME = {"message.timestamp.after.max.ms": str(2**63 - 1)}
+# Retention would delete a segment that holds only back-filled records, perhaps before it is read.
+ANY_TIME = {"message.timestamp.after.max.ms": str(2**63 - 1), "retention.ms": "-1"}
 
 
 class Setup(NamedTuple):
