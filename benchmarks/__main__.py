@@ -54,7 +54,7 @@ def lines(learners: Any, one_row: Any, rivals: Any, pipeline: Any, files: Any, s
     yield Line("`goowe replay` over the worker", replay[rate], least=1)
 
     for each in files:
-        name = f"A large {each['format'].upper()} file, `{each['learner']}`"
+        name = f"1 GB of {each['format'].upper()}, `{each['learner']}`"
         yield Line(f"{name}: reading, as a share of the learner's time", each["reading_adds"], most=0.25)
         yield Line(f"{name}: peak memory over that of a tenth", each["memory_grows"], most=1.25)
     yield Line("Seconds of `goowe --help`", start["--help"], most=0.3)
@@ -72,8 +72,6 @@ def main() -> None:
         "--first", metavar="OTHER_GOOWE", help="a goowe command to compare the first run with"
     )
     parser.add_argument("--repeats", default="3", help="default: %(default)s")
-    parser.add_argument("--forest-rows", default="100000", help="the most for the forests (%(default)s)")
-    parser.add_argument("--megabytes", default="1000", help="of the large files (%(default)s)")
     parser.add_argument("-o", "--output", type=Path, default=Path("build/benchmarks"), help="for all figures")
     options = parser.parse_args()
     options.output.mkdir(parents=True, exist_ok=True)
@@ -81,9 +79,9 @@ def main() -> None:
         "start": ["--first", options.first] if options.first else [],
         "pipeline": ["--events", options.events / "flights.parquet"],
         "rivals": [options.events],
-        "files": ["--megabytes", options.megabytes],
+        "files": [],
         "one_row": [options.folder],
-        "learners": [options.folder, "--compare", "goowe", "plus", "--forest-rows", options.forest_rows],
+        "learners": [options.folder, "--compare", "goowe", "plus"],
     }
     figures = {}
     for part, words in parts.items():

@@ -34,7 +34,7 @@ _word_at = ctypes.c_ssize_t.from_address
 
 
 def _data_address(array: NDArray[Any]) -> int:
-    """`array.ctypes.data`, five times as fast: in NumPy's C interface it follows the object's head."""
+    """`array.ctypes.data`, with less set-up: in NumPy's C interface it follows the object's head."""
     return _word_at(id(array) + object.__basicsize__).value
 
 
